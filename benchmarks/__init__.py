@@ -1,0 +1,1 @@
+"""The problems, the peers and the measurements behind docs/benchmarks.md."""

@@ -1,0 +1,24 @@
+"""Run the benchmarks, print Markdown tables, and exit with 1 if a target is missed."""
+
+import argparse
+import sys
+
+from benchmarks.dictionaries import beside_spams, other_types
+from benchmarks.inner_loop import inner_loop
+from benchmarks.interfaces import interfaces
+from benchmarks.photographs import photographs
+
+ALL = {
+    "dictionaries": beside_spams,
+    "types": other_types,
+    "inner-loop": inner_loop,
+    "photographs": photographs,
+    "interfaces": interfaces,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--only", nargs="+", choices=list(ALL), default=list(ALL))
+parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+options = parser.parse_args()
+results = [ALL[name](options.seeds) for name in options.only]
+sys.exit(not all(results))

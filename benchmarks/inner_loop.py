@@ -1,0 +1,37 @@
+"""The recursion's arithmetic rate, as a share of this machine's matrix-product rate."""
+
+import numpy as np
+
+from benchmarks import planted
+from benchmarks.timing import header, row, timed, verdict
+from daskamp.channels import GaussianNoise
+from daskamp.operators import rotated
+from daskamp.priors import BernoulliGaussian
+from daskamp.solvers.contract import TILE
+from daskamp.solvers.recursion import Recursion
+
+STEPS = 16
+
+
+def best_rate(function, flops):
+    calls = max(int(2e10 / flops), 1)
+    seconds = [timed(lambda: [function() is None for _ in range(calls)])[1] for _ in range(7)]
+    return calls * flops / min(seconds)
+
+
+def inner_loop(seeds):
+    square = np.ones((2048, 2048), np.float32)
+    peak = best_rate(lambda: square @ square, 2 * 2048**3)
+    header("Φ", "GFLOP/s", f"Share of {peak / 1e9:.0f} GFLOP/s")
+    shares = []
+    for m, n, k in (64, 128, 16), (128, 256, 30), (256, 512, 60):
+        problem = planted.dictionary(m, n, k, TILE, 30, seeds[0])
+        basis, operator = rotated(problem.components.T.astype(np.float32))
+        prior, channel = BernoulliGaussian(k / n, 0, 1), GaussianNoise(problem.noise_var)
+        # A negative tolerance stops no sample early, so every product counted is really done.
+        recursion, y = Recursion(operator, prior, channel, STEPS, -1.0), basis.T @ problem.data.T
+        assert (recursion.run(y)[0].lanes.steps == STEPS).all()
+        rate = best_rate(lambda r=recursion, y=y: r.run(y), (2 * STEPS + 1) * 2 * m * n * TILE)
+        shares.append(rate / peak)
+        row(f"{m}×{n}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}")
+    return verdict("70% of the matrix-product rate", min(shares) >= 0.7)

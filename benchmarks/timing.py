@@ -1,0 +1,28 @@
+"""CPU seconds on one thread, and rows of results."""
+
+import time
+
+import dask
+from threadpoolctl import threadpool_limits
+
+
+def timed(function, *arguments):
+    with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
+        start = time.process_time()
+        result = function(*arguments)
+        return result, time.process_time() - start
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def verdict(claim, holds):
+    print(f"{'met' if holds else 'MISSED'}: {claim}", flush=True)
+    return bool(holds)

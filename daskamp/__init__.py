@@ -1,0 +1,41 @@
+"""Bayesian inference for Y = ΦX + W by approximate message passing, on dask and zarr."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daskamp.errors import ConvergenceWarning, InputError
+
+if TYPE_CHECKING:
+    from daskamp import channels, images, priors
+    from daskamp.arrays import Posterior
+    from daskamp.estimators.dictionary_learning import DictionaryLearning, load
+
+__all__ = [
+    "ConvergenceWarning",
+    "DictionaryLearning",
+    "InputError",
+    "Posterior",
+    "channels",
+    "images",
+    "load",
+    "priors",
+]
+
+# Names load on first use, so that the command line starts without any numerical library.
+_HOMES = {
+    "DictionaryLearning": "estimators.dictionary_learning",
+    "load": "estimators.dictionary_learning",
+    "Posterior": "arrays",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"daskamp.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"daskamp.{name}")
+    raise AttributeError(f"module 'daskamp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,44 @@
+"""Array types and the few operations that must treat real and complex numbers alike."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+class Posterior(NamedTuple):
+    """The mean and the variance of every entry: NumPy arrays, or lazy dask arrays."""
+
+    mean: Any
+    var: Any
+
+
+def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """The type of the variances that go with values of this type."""
+    return np.empty(0, dtype).real.dtype
+
+
+def squared(values: Array) -> Array:
+    """The squared modulus of every entry."""
+    return values.real**2 + values.imag**2 if np.iscomplexobj(values) else values * values
+
+
+def energy(values: Array, axis: int) -> Array:
+    """The summed squared modulus along an axis of a matrix."""
+    return np.einsum(values.conj(), [0, 1], values, [0, 1], [1 - axis]).real
+
+
+def unit_rows(matrix: Array) -> Array:
+    """Each row at length one. A row of zeros stays as it is."""
+    length = np.sqrt(energy(matrix, 1))
+    return matrix / np.where(length > 0, length, 1)[:, None]
+
+
+def normal(rng: np.random.Generator, shape: tuple[int, int], dtype: DTypeLike) -> Array:
+    """Gaussian entries of variance 1. The draw is the same in both precisions."""
+    parts = rng.standard_normal((*shape, 2))
+    return (parts.view(complex) / 2**0.5 if np.dtype(dtype).kind == "c" else parts)[..., 0].astype(
+        dtype
+    )

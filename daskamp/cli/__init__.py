@@ -1,0 +1,34 @@
+"""The `daskamp` command. Each command imports what it needs only when it runs."""
+
+from typing import Any
+
+import click
+
+from daskamp.cli.demo import demo
+from daskamp.cli.denoise import denoise
+from daskamp.cli.learn import learn
+from daskamp.errors import InputError
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _BadInput(str(error)) from None
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[learn, denoise, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="daskamp")
+def main() -> None:
+    """Learn dictionaries, with a mean and a variance for every atom and code."""

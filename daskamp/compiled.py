@@ -1,0 +1,57 @@
+"""What every compiled pass shares: its numba settings, and scalar functions that vectorise."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# NumPy's error model drops the division checks that would stop loops from vectorising.
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
+_INLINED: Any = {**_OPTIONS, "forceinline": True}
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, for the types in use; release the GIL; cache on disk."""
+    return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A piece of a kernel, compiled into each kernel that calls it."""
+    return cast(F, numba.njit(**_INLINED)(function))
+
+
+@inlined
+def abs2(value: Any) -> Any:
+    """The squared modulus of a real or complex number."""
+    return value.real * value.real + value.imag * value.imag
+
+
+def exp(value: Any) -> Any:
+    """In a kernel: e**value, clamped so that products with it neither overflow nor go subnormal."""
+    return math.exp(value)
+
+
+@overload(exp, jit_options=_INLINED)
+def _vectorisable_exp(value: Any) -> Any:
+    single = value.bitwidth == 32
+    real: Any = np.float32 if single else np.float64
+    whole: Any = np.int32 if single else np.int64
+    limit, degree = (real(50), 6) if single else (real(300), 12)
+    mantissa, bias = whole(np.finfo(real).nmant), whole(np.finfo(real).maxexp - 1)
+    log2_e = real(math.log2(math.e))
+    series = tuple(real(math.log(2) ** k / math.factorial(k)) for k in range(degree, -1, -1))
+
+    def implementation(value: Any) -> Any:
+        power = min(max(value, -limit), limit) * log2_e
+        nearest = np.rint(power)
+        fraction, total = power - nearest, real(0)
+        for k in range(degree + 1):
+            total = total * fraction + series[k]
+        return total * whole((whole(nearest) + bias) << mantissa).view(real)
+
+    return implementation

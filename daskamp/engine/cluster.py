@@ -1,0 +1,67 @@
+"""Start a cluster on this machine, or join one that is running."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask.config
+from dask.utils import parse_bytes
+
+from daskamp.errors import InputError
+from daskamp.extras import require
+
+_LOOPBACK = "127.0.0.1"
+_LEAST_MEMORY = "400MB"  # a worker's libraries take most of this before it holds any data
+_SETTINGS = {
+    # Otherwise a dead worker stalls a sweep for 30 s.
+    "distributed.comm.timeouts.connect": "10s",
+    # Trimming the heap after every task slows zarr reads severalfold.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
+
+@contextmanager
+def local_cluster(workers: int, memory: str | None = None) -> Iterator[Any]:
+    """A client of single-threaded worker processes that listen on the loopback address only."""
+    distributed = require("distributed", "cluster")
+    limit = "auto" if memory is None else _bytes(memory)
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.callback(_restore_environment, dict(os.environ))  # the nanny edits ours too
+        cluster = distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=limit,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            silence_logs=logging.ERROR,
+        )
+        yield stack.enter_context(distributed.Client(stack.enter_context(cluster)))
+
+
+def joined_cluster(address: str) -> Any:
+    """A client of a running scheduler. TLS settings come from dask's own configuration."""
+    distributed = require("distributed", "cluster")
+    try:
+        return distributed.Client(address, timeout="10s")
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"No scheduler could be joined at {address}: {error}") from None
+
+
+def _bytes(memory: str) -> int:
+    try:
+        size = parse_bytes(memory)
+    except ValueError:
+        raise InputError(f"Memory is a size such as 2GB, not {memory!r}.") from None
+    if size < parse_bytes(_LEAST_MEMORY):
+        raise InputError(f"A worker needs at least {_LEAST_MEMORY} of memory, not {memory}.")
+    return int(size)
+
+
+def _restore_environment(saved: dict[str, str]) -> None:
+    for name in os.environ.keys() - saved.keys():
+        del os.environ[name]
+    os.environ.update(saved)

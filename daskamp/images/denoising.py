@@ -1,0 +1,129 @@
+"""`images.denoise`: find the noise level, get a dictionary, and restore the image in bands."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from daskamp.arrays import Array, Posterior, energy, unit_rows
+from daskamp.channels import GaussianNoise
+from daskamp.engine import loop, runners
+from daskamp.engine.blas import one_blas_thread
+from daskamp.engine.progress import Progress
+from daskamp.errors import InputError
+from daskamp.estimators.dictionary_learning import DictionaryLearning
+from daskamp.estimators.settings import whole_number
+from daskamp.images import noise
+from daskamp.images.patching import as_planes, centred, some_patches
+from daskamp.images.restoring import Restorer
+from daskamp.priors import BernoulliGaussian, Prior
+from daskamp.solvers.coder import Dictionary
+from daskamp.solvers.effects import EffectsCoder, sketch
+from daskamp.solvers.pool import Pool
+from daskamp.storage.samples import Samples
+
+_ATOMS, _GREY_SIZE, _COLOUR_SIZE = 256, 11, 8
+_DRAWN, _KEPT = 2**17, 2**16  # patches looked at, and learned from
+_BAND = 64  # rows of patches in a task
+# Atoms are picked as if the noise were this much lower: overlapping patches average out the excess.
+_EAGERNESS = 0.9
+
+
+def denoise(
+    image: ArrayLike,
+    model: DictionaryLearning | None = None,
+    *,
+    noise_var: float | None = None,
+    random_state: int | None = 0,
+    progress: bool = False,
+) -> Posterior:
+    """The mean and variance of every pixel of a grey or colour image with white Gaussian noise.
+
+    The atoms are those of `model`, which was fitted to `patches` of other images, or else are
+    learned from this one. The noise level is measured unless it is given.
+    """
+    whole_number("random_state", random_state, 0, optional=True)
+    GaussianNoise(noise_var)
+    planes = as_planes(image, 1)
+    size = _patch_size(planes, model)
+    planes = as_planes(image, max(size, 8))
+    with one_blas_thread():
+        # Below the floor, single precision could not tell the noise from the image.
+        level = max(noise_var or noise.noise_var(planes), 1e-8 * float(np.ptp(planes)) ** 2)
+        if not np.ptp(planes):
+            return Posterior(
+                planes.reshape(np.shape(image)).copy(), np.zeros(np.shape(image), planes.dtype)
+            )
+        offset, unit = planes.mean((0, 1), float).astype(planes.dtype), level**0.5
+        scaled = ((planes - offset) / unit).astype(np.float32)
+        rng = np.random.default_rng(random_state)
+        examples = _busy_patches(scaled, size, rng)
+        atoms = _learned(examples, rng, progress) if model is None else model.components_
+        dictionary = _tuned_to(examples[:2048], atoms, size)
+        mean, var = _restored(scaled, Restorer(dictionary, size, examples[:4096]), progress)
+    return Posterior(
+        (mean * unit + offset).astype(planes.dtype).reshape(np.shape(image)),
+        np.repeat(var * level, planes.shape[2], 2).astype(planes.dtype).reshape(np.shape(image)),
+    )
+
+
+def _patch_size(planes: Array, model: Any) -> int:
+    channels = planes.shape[2]
+    if model is None:
+        return max(
+            min(_GREY_SIZE if channels == 1 else _COLOUR_SIZE, min(planes.shape[:2]) // 4), 3
+        )
+    if not hasattr(model, "components_") or np.iscomplexobj(model.components_):
+        raise InputError("model must be a DictionaryLearning that was fitted to real patches.")
+    features = model.components_.shape[1]
+    size = math.isqrt(features // channels)
+    if size < 2 or size * size * channels != features:
+        raise InputError(
+            f"The model's atoms have {features} features, which is no square patch of an image "
+            f"with {channels} channel{'s' * (channels > 1)}."
+        )
+    return size
+
+
+def _busy_patches(scaled: Array, size: int, rng: np.random.Generator) -> Array:
+    """Shuffled patches that hold more than noise: flat ones teach nothing."""
+    rows = centred(some_patches(scaled, size, _DRAWN, rng))[0]
+    level = energy(rows, 1) / rows.shape[1]
+    busy = level >= min(1 + 4 / rows.shape[1] ** 0.5, np.quantile(level, 0.95))
+    return rows[rng.permutation(np.flatnonzero(busy & (level > 0)))[:_KEPT]]
+
+
+def _learned(examples: Array, rng: np.random.Generator, shown: bool) -> Array:
+    pool = Pool(examples, len(examples), min(_ATOMS, len(examples) // 24 + 1), rng)
+    start = Dictionary(examples[:0], pool.mean, BernoulliGaussian(), GaussianNoise(1))
+    with Progress(shown) as progress:
+        dictionary, _ = loop.run(sketch(pool, start, 30), Samples(examples), None, progress)
+    return dictionary.atoms
+
+
+def _tuned_to(examples: Array, atoms: Array, size: int) -> Dictionary:
+    """The atoms, with a prior that suits this image, whatever they were learned from."""
+    atoms = unit_rows(centred(atoms.astype(np.float32).reshape(len(atoms), size, size, -1))[0])
+    prior: Prior = BernoulliGaussian(mean=0.0)
+    rate = np.full(len(atoms), min(2 / len(atoms), 0.5))
+    prior = prior.started(rate, np.full(len(atoms), energy(examples, 1).mean() / 2))
+    dictionary = Dictionary(atoms, np.zeros_like(atoms[0]), prior, GaussianNoise(_EAGERNESS))
+    for _ in range(2):
+        sums = EffectsCoder(dictionary).evidence(examples)
+        dictionary = replace(dictionary, prior=dictionary.prior.updated(sums.prior))
+    return dictionary
+
+
+def _restored(scaled: Array, restorer: Restorer, shown: bool) -> Posterior:
+    height, width, channels = scaled.shape
+    tops = range(0, height - restorer.size + 1, _BAND)
+    bands = [scaled[top : top + _BAND + restorer.size - 1] for top in tops]
+    with Progress(shown) as progress:
+        progress.stage("denoise", sum(map(len, bands)), unit="rows")
+        parts = runners.each(restorer.band_sums, bands, progress.advance)
+    sums = np.zeros((height, width, channels + 2))
+    for top, part in zip(tops, parts, strict=True):
+        sums[top : top + len(part)] += part
+    return Posterior(sums[..., :-2] / sums[..., -2:-1], sums[..., -1:] / sums[..., -2:-1])

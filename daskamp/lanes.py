@@ -1,0 +1,29 @@
+"""The per-sample scalars that a solver shares with the passes of a prior and a channel."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from daskamp.arrays import Array
+
+
+class Lanes:
+    """One column per sample of a tile. Each attribute is a contiguous row of `table`."""
+
+    def __init__(self, table: Array) -> None:
+        self.table = table
+        (
+            self.damping,  # the share of an update that a sample takes; 0 once it has converged
+            self.x_var,  # mean posterior variance of the codes
+            self.r_var,  # predicted variance of r
+            self.r_noise,  # the variance really in r, as measured from s
+            self.s_precision,  # from the channel: Σ power · μs
+            self.s_energy,  # from the channel: Σ power · |s|²
+            self.var_sum,  # from the prior: Σ μx
+            self.move,  # from the prior: Σ |new x - old x|²
+            self.last_move,
+            self.steps,
+        ) = table
+
+    @classmethod
+    def zeros(cls, samples: int, dtype: DTypeLike) -> "Lanes":
+        return cls(np.zeros((10, samples), dtype))

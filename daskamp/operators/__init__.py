@@ -1,0 +1,5 @@
+"""Products with Φ."""
+
+from daskamp.operators.dense import Dense, Operator, rotated
+
+__all__ = ["Dense", "Operator", "rotated"]

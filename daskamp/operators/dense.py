@@ -1,0 +1,43 @@
+"""The operator contract, and Φ held as a matrix."""
+
+from typing import Protocol
+
+import numpy as np
+import scipy.linalg
+
+from daskamp.arrays import Array, energy
+
+
+class Operator(Protocol):
+    """Products with Φ and its adjoint, on tiles with one sample a column, into given buffers."""
+
+    shape: tuple[int, ...]
+    power: Array  # the squared length of each row
+
+    def forward(self, x: Array, out: Array) -> None: ...
+
+    def adjoint(self, s: Array, out: Array) -> None: ...
+
+
+class Dense:
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = np.ascontiguousarray(matrix)
+        self.shape: tuple[int, ...] = matrix.shape
+        self.power = np.ascontiguousarray(energy(matrix, 1))
+        self._adjoint = self.matrix.conj().T
+
+    def forward(self, x: Array, out: Array) -> None:
+        np.matmul(self.matrix, x, out=out)
+
+    def adjoint(self, s: Array, out: Array) -> None:
+        np.matmul(self._adjoint, s, out=out)
+
+
+def rotated(phi: Array) -> tuple[Array, Dense]:
+    """Φ = basis @ A, with min(M, N) orthonormal columns in the basis and orthogonal rows in A."""
+    if phi.shape[0] > phi.shape[1]:
+        span, square = scipy.linalg.qr(phi, mode="economic", check_finite=False)
+        basis, operator = rotated(square)
+        return span @ basis, operator
+    basis = scipy.linalg.eigh(phi @ phi.conj().T, driver="evd", check_finite=False)[1]
+    return basis, Dense(basis.conj().T @ phi)

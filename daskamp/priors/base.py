@@ -1,0 +1,63 @@
+"""The contract that every prior meets."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from daskamp.arrays import Array, Posterior
+from daskamp.compiled import abs2, inlined, kernel
+from daskamp.lanes import Lanes
+from daskamp.parameters import Parametric
+
+
+class Prior(Parametric, ABC):
+    """Only `posterior` is required, and plain NumPy will do.
+
+    Arrays are laid out (atoms, samples), so a prior sees whole samples.
+    """
+
+    @abstractmethod
+    def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
+        """The posterior of x, given r = x + Gaussian noise. `r_var` broadcasts against `r`."""
+
+    def check(self, atoms: int, dtype: DTypeLike) -> None:
+        """Raise `InputError` if the given parameters do not suit codes of this size and type."""
+
+    def started(self, rate: Array, var: Array) -> Self:
+        """Fill in what was not given, from a rough rate and non-zero variance for each atom."""
+        return self
+
+    def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
+        """The weighted sums over samples that `updated` needs."""
+        return np.zeros(0)
+
+    def updated(self, statistics: Array) -> Self:
+        """One step of expectation maximisation on the parameters that are learned."""
+        return self
+
+    def advance(self, x: Array, back: Array, lanes: Lanes) -> None:
+        """Move x, in place, towards its posterior mean given r = x + r_var · back.
+
+        Fills `lanes.var_sum` and `lanes.move`. Override it only to fuse the passes.
+        """
+        mean, var = self.posterior(x + lanes.r_var * back, lanes.r_noise)
+        _advance(x, mean, var, lanes.damping, lanes.var_sum, lanes.move)
+
+
+@inlined
+def damped(old: Any, mean: Any, var: Any, t: int, damping: Any, var_sum: Any, move: Any) -> Any:
+    """An entry of sample t after its damped update, which is added to that sample's sums."""
+    var_sum[t] += var
+    move[t] += abs2(mean - old)
+    return old + damping[t] * (mean - old)
+
+
+@kernel
+def _advance(x: Any, mean: Any, var: Any, damping: Any, var_sum: Any, move: Any) -> None:
+    var_sum[:] = 0
+    move[:] = 0
+    for j in range(x.shape[0]):
+        for t in range(x.shape[1]):
+            x[j, t] = damped(x[j, t], mean[j, t], var[j, t], t, damping, var_sum, move)

@@ -1,0 +1,72 @@
+"""What the priors that are built from Gaussian components share: layout and parameter updates."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from daskamp.arrays import Array, real_dtype, squared
+from daskamp.errors import InputError
+from daskamp.priors.base import Prior
+
+# An atom's own parameters lean on those of all atoms with the weight of this many uses.
+_BORROWED_USES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentPrior(Prior):
+    """Its statistics are (3, atoms, components): Σ π, Σ π E[x] and Σ π E[|x|²].
+
+    π is the posterior probability that a component produced an entry.
+    """
+
+    per_atom: bool = field(default=False, kw_only=True)
+
+    def _shared_shape(self) -> tuple[int, ...]:
+        return ()
+
+    def check(self, atoms: int, dtype: DTypeLike) -> None:
+        shared = self._shared_shape()
+        for name in self.parameters:
+            value, label = getattr(self, name), f"{type(self).__name__}: {name}"
+            if value is not None and np.shape(value) not in ((), shared, (atoms, *shared)):
+                raise InputError(
+                    f"{label} has shape {np.shape(value)}; with {atoms} atoms it must be "
+                    f"{shared} or {(atoms, *shared)}."
+                )
+            if np.iscomplexobj(value) and np.dtype(dtype).kind != "c":
+                raise InputError(f"{label} is complex, but the data are real.")
+
+    def _for_each_atom(self, name: str, atoms: int, dtype: DTypeLike) -> Array:
+        return np.full((atoms, *self._shared_shape()), self._known(name), dtype)
+
+    def _pooled(self, values: Array) -> Array:
+        return values if self.per_atom else values.mean(0)
+
+    def _ratio(self, name: str, top: Array, bottom: Array, borrowed: Any = _BORROWED_USES) -> Array:
+        """The estimate top / bottom, for each atom or for all; or the value that was given."""
+        if not self.learns(name):
+            return np.asarray(getattr(self, name))
+        shared = top.sum(0) / np.maximum(bottom.sum(0), 1e-300)
+        return (top + borrowed * shared) / (bottom + borrowed) if self.per_atom else shared
+
+    def _shares(self, name: str, count: Array, samples: Array) -> Array:
+        mean_share = max(count.sum() / samples.sum(), 1e-9)
+        return self._ratio(name, count, samples, 1 / mean_share)
+
+    def _moments(self, mean_name: str, var_name: str, statistics: Array) -> tuple[Array, Array]:
+        count, first, second = statistics[0].real, statistics[1], statistics[2].real
+        mean = self._ratio(mean_name, first, count)
+        scatter = second - 2 * (mean.conj() * first).real + count * squared(mean)
+        return mean, self._ratio(var_name, np.maximum(scatter, 0), count)
+
+
+def as_tile(r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array]:
+    """r as (atoms, samples), and its variance as (1 or atoms, samples), both contiguous."""
+    values = np.atleast_1d(r)
+    values = values.astype(np.result_type(values, np.float32), order="C", copy=False)
+    spread = np.broadcast_to(np.asarray(r_var, real_dtype(values.dtype)), values.shape)
+    if spread.strides[0] == 0:
+        spread = spread[:1]
+    return values.reshape(len(values), -1), spread.reshape(len(spread), -1).copy()

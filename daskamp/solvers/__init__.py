@@ -1,0 +1,1 @@
+"""Each method as steps on blocks of samples, and updates from their sums."""

@@ -1,0 +1,139 @@
+"""A dictionary, and what a method must be able to do with one."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import ClassVar
+
+import numpy as np
+
+from daskamp.arrays import Array, Posterior, real_dtype, squared, unit_rows
+from daskamp.channels import GaussianNoise
+from daskamp.priors import Prior
+from daskamp.solvers.contract import Sums, Sweep, tiles
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """The model `sample = offset + code @ atoms + noise`."""
+
+    atoms: Array  # (N, M), unit rows
+    offset: Array
+    prior: Prior
+    channel: GaussianNoise
+
+
+@dataclass(frozen=True)
+class Worst:
+    """The `size` samples that the dictionary explains least well."""
+
+    size: int
+    surprise: Array
+    rows: Array
+    residuals: Array
+
+    def __add__(self, other: "Worst") -> "Worst":
+        surprise = np.concatenate([self.surprise, other.surprise])
+        kept = self.pick(surprise, self.size)
+        rows, residuals = (
+            np.vstack([self.rows, other.rows]),
+            np.vstack([self.residuals, other.residuals]),
+        )
+        return Worst(self.size, surprise[kept], rows[kept], residuals[kept])
+
+    @staticmethod
+    def pick(surprise: Array, size: int) -> Array:
+        return np.argsort(-surprise, kind="stable")[:size]
+
+
+@dataclass(frozen=True)
+class Evidence(Sums):
+    """What some samples say about a dictionary. Each coder lays out its own Newton terms."""
+
+    samples: int
+    misfit: float  # averages 1 over the samples when the noise level is right
+    gradient: Array
+    curvature: Array
+    energy: Array  # Σ |x|² for each atom
+    uses: Array  # how many samples clearly use each atom
+    prior: Array
+    worst: Worst
+
+
+class Coder(ABC):
+    """One method's inference under a fixed dictionary. It keeps nothing between calls."""
+
+    name: ClassVar[str]
+    products: ClassVar[int]  # with Φ, roughly, that a sample costs
+
+    def __init__(self, dictionary: Dictionary, worst: int = 0) -> None:
+        self.dictionary, self.worst = dictionary, worst
+
+    @classmethod
+    def supports(cls, prior: Prior) -> bool:
+        return True
+
+    @abstractmethod
+    def _tile_evidence(self, rows: Array) -> Evidence: ...
+
+    @abstractmethod
+    def _tile_posterior(self, rows: Array) -> Posterior: ...
+
+    @abstractmethod
+    def newton_step(self, evidence: Evidence, memory: Array | float = 0.0) -> Array:
+        """The move of the atoms, with that of the offset as a last row.
+
+        `memory` is, for each of those rows, the precision that earlier samples gave its entries.
+        """
+
+    @abstractmethod
+    def variance(self, evidence: Evidence) -> Array:
+        """The variance of each entry of the atoms and offset, given these samples alone."""
+
+    @property
+    def flops(self) -> float:
+        return 2.0 * self.products * self.dictionary.atoms.size
+
+    def sweep(self, rows: Array | None) -> Sweep:
+        return Sweep(self.evidence, self.flops, rows)
+
+    def evidence(self, rows: Array) -> Evidence:
+        # A row of zeros is a gap in the record: it would pass for a sample without noise.
+        recorded = rows.any(1)
+        rows = rows if recorded.all() else rows[recorded]
+        return reduce(add, map(self._tile_evidence, tiles(rows) or [rows]))
+
+    def codes(self, rows: Array) -> Array:
+        return self._by_tile(rows, variances=False).mean
+
+    def posterior(self, rows: Array) -> Posterior:
+        return self._by_tile(rows, variances=True)
+
+    def _tile_codes(self, rows: Array) -> Array:
+        return self._tile_posterior(rows).mean
+
+    def _by_tile(self, rows: Array, variances: bool) -> Posterior:
+        mean = np.empty((len(rows), len(self.dictionary.atoms)), rows.dtype)
+        var = np.empty((len(rows), mean.shape[1] * variances), real_dtype(rows.dtype))
+        for part, mean_part, var_part in zip(tiles(rows), tiles(mean), tiles(var), strict=True):
+            if variances:
+                mean_part[:], var_part[:] = self._tile_posterior(part)
+            else:
+                mean_part[:] = self._tile_codes(part)
+        return Posterior(mean, var)
+
+    def denoised(self, rows: Array, atoms_var: Array) -> Posterior:
+        """The posterior of offset + ΦX."""
+        model, (x, x_var) = self.dictionary, self.posterior(rows)
+        p_var = x_var @ (squared(model.atoms) + atoms_var) + squared(x) @ atoms_var
+        mean = x @ model.atoms + model.offset
+        # Summing the codes' variances ignores that their errors cancel where the sample was seen.
+        return Posterior(mean, model.channel.posterior(mean, p_var, rows).var)
+
+    def moved(self, move: Array) -> Dictionary:
+        model = self.dictionary
+        move = move.astype(model.atoms.dtype)
+        return replace(
+            model, atoms=unit_rows(model.atoms + move[:-1]), offset=model.offset + move[-1]
+        )

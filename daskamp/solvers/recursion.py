@@ -1,0 +1,127 @@
+"""Generalised AMP on one tile of samples, with one variance a sample.
+
+With the rows of Φ made orthogonal (`operators.rotated`) it is unitary AMP. Every sample is damped
+and stopped on its own, so its answer does not depend on its neighbours.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskamp.arrays import Array, Posterior, energy
+from daskamp.channels import Channel
+from daskamp.compiled import kernel
+from daskamp.lanes import Lanes
+from daskamp.operators import Operator
+from daskamp.priors import Prior
+
+_LANE_GROUP = 32  # tiles shrink to multiples of this, which keeps the passes vectorised
+
+
+@dataclass
+class Tile:
+    """The state of some samples, one a column."""
+
+    y: Array
+    x: Array
+    s: Array
+    lanes: Lanes
+
+    def take(self, columns: Array) -> "Tile":
+        y, x, s, table = (
+            part.take(columns, 1) for part in (self.y, self.x, self.s, self.lanes.table)
+        )
+        return Tile(y, x, s, Lanes(table))
+
+    def put(self, columns: Array, part: "Tile") -> None:
+        self.x[:, columns], self.s[:, columns] = part.x, part.s
+        self.lanes.table[:, columns] = part.lanes.table
+
+
+@dataclass(frozen=True)
+class Recursion:
+    """A sample stops after `steps`, or when its squared move is `tolerance` of its variance."""
+
+    operator: Operator
+    prior: Prior
+    channel: Channel
+    steps: int
+    tolerance: float
+
+    def run(self, y: Array, start: Posterior | None = None) -> tuple[Tile, Array]:
+        """The final state, and r: the codes, seen through noise of variance `lanes.r_noise`.
+
+        `start` holds codes to start from, which are overwritten, and a variance for each sample.
+        """
+        power, samples = self.operator.power, y.shape[1]
+        z = np.zeros_like(y)
+        if start is None:
+            x = np.zeros((self.operator.shape[1], samples), y.dtype)
+            x_var = energy(y, 0) / power.sum()
+        else:
+            x, x_var = start
+            self.operator.forward(x, z)
+        tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype))
+        tile.lanes.damping[:], tile.lanes.x_var[:] = 1, x_var
+        back = np.empty_like(x)
+        self._output_half(tile, z)
+        self._iterate(tile, z, back, self.steps)
+        self.operator.adjoint(tile.s, back)
+        back *= tile.lanes.r_var
+        return tile, np.add(back, x, out=back)
+
+    def _iterate(self, tile: Tile, z: Array, back: Array, steps: int) -> None:
+        for steps_left in reversed(range(steps)):
+            self.operator.adjoint(tile.s, back)
+            self.prior.advance(tile.x, back, tile.lanes)
+            _follow_codes(len(tile.x), tile.lanes.table)
+            self.operator.forward(tile.x, z)
+            moving = self._output_half(tile, z)
+            if not moving:
+                return
+            width = -(-moving // _LANE_GROUP) * _LANE_GROUP
+            if steps_left > 1 and 2 * width <= z.shape[1]:
+                columns = np.argsort(tile.lanes.damping == 0, kind="stable")[:width]
+                rest = tile.take(columns)
+                self._iterate(rest, _narrowed(z, width), _narrowed(back, width), steps_left)
+                tile.put(columns, rest)
+                return
+
+    def _output_half(self, tile: Tile, z: Array) -> int:
+        self.channel.advance(tile.y, z, tile.s, self.operator.power, tile.lanes)
+        return _follow_residuals(len(tile.x), len(tile.y), self.tolerance, tile.lanes.table)
+
+
+def _narrowed(buffer: Array, width: int) -> Array:
+    return buffer.reshape(-1)[: len(buffer) * width].reshape(-1, width)
+
+
+@kernel
+def _follow_codes(atoms: int, table: Any) -> None:
+    damping, x_var, r_var, r_noise, _, _, var_sum, _, _, steps = table
+    for t in range(table.shape[1]):
+        # The slope of the prior's estimate, which the Onsager term needs, is μx / r_noise.
+        new = var_sum[t] / atoms * (r_var[t] / r_noise[t])
+        x_var[t] += damping[t] * (new - x_var[t])
+        steps[t] += damping[t] > 0
+
+
+@kernel
+def _follow_residuals(atoms: int, features: int, tolerance: float, table: Any) -> int:
+    """Set the variance of r, damp the samples that swing, and count those still moving."""
+    damping, x_var, r_var, r_noise, s_precision, s_energy, var_sum, move, last_move, steps = table
+    moving = 0
+    for t in range(table.shape[1]):
+        r_var[t] = atoms / s_precision[t]
+        r_noise[t] = r_var[t] * max(s_energy[t] / s_precision[t], 0.8)
+        # While a sample's variance dwarfs the noise, a small move means slow progress, not the end.
+        noise_share = 1 - x_var[t] * s_precision[t] / features
+        if steps[t] >= 2 and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * var_sum[t]:
+            damping[t] = 0
+        elif steps[t] >= 2 and move[t] > last_move[t]:
+            brake = 0.5 if move[t] > 3 * last_move[t] else 0.88
+            damping[t] = min(damping[t], max(brake * damping[t], 0.1))
+        last_move[t] = move[t]
+        moving += damping[t] > 0
+    return moving

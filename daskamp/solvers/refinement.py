@@ -1,0 +1,127 @@
+"""The phases that both methods end with: refine on batches, then finish on all the data."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from daskamp.arrays import Array, squared
+from daskamp.solvers.atoms import change
+from daskamp.solvers.coder import Coder, Dictionary, Evidence
+from daskamp.solvers.contract import TILE, Phase, Status, Sweep
+from daskamp.solvers.pool import Pool
+
+_CALM = 0.25  # the relative change in the noise below which it counts as learned
+_CALM_STEPS = 3
+
+
+def batch_size(atoms: int, per_atom: int) -> int:
+    return -(-atoms * per_atom // TILE) * TILE
+
+
+def batch_for_rare_atoms(evidence: Evidence, atoms: int) -> int:
+    """A batch in which all but the very rarest atoms are used a few dozen times."""
+    rare = (np.quantile(np.sort(evidence.uses)[-atoms:], 0.04) + 1) / (evidence.samples + 1)
+    return batch_size(atoms, int(np.clip(32 / rare / atoms, 8, 48)))
+
+
+class Draft(NamedTuple):
+    """What a method made of the pool, and whether its phases settled."""
+
+    method: type[Coder]
+    dictionary: Dictionary
+    settled: bool
+
+
+class Descent(Phase):
+    """Newton steps on the atoms and offset, with EM steps on the prior and the noise."""
+
+    fastest = 0.2  # the noise falls no faster than this a step, even to a level that was given
+
+    def __init__(
+        self, method: type[Coder], dictionary: Dictionary, pool: Pool, given_noise: float | None
+    ) -> None:
+        self.method, self.dictionary, self.pool = method, dictionary, pool
+        self.given_noise = given_noise
+
+    def _sweep(self, rows: Array | None, worst: int = 0) -> Sweep:
+        self.coder = self.method(self.dictionary, worst)
+        return self.coder.sweep(rows)
+
+    def _step(self, evidence: Evidence, memory: Array | float = 0.0) -> Status:
+        """Settled here means that the noise has stopped changing."""
+        before, self.evidence = self.dictionary, evidence
+        self.move, noise = self.coder.newton_step(evidence, memory), self._next_noise(evidence)
+        self.dictionary = replace(
+            self.coder.moved(self.move),
+            prior=before.prior.updated(evidence.prior),
+            channel=replace(before.channel, var=noise),
+        )
+        calm = abs(noise / before.channel.noise_var - 1) < _CALM
+        return Status(calm, float(change(before.atoms, self.dictionary.atoms).mean()), noise)
+
+    def _next_noise(self, evidence: Evidence) -> float:
+        pool, noise = self.pool, self.dictionary.channel.noise_var
+        # Fitting the atoms uses up some of the noise, and a dead feature never had any.
+        freedom = max(1 - pool.atoms / pool.length, 0.5) * (1 - float(pool.dead_features.mean()))
+        wanted = self.given_noise or noise * evidence.misfit / max(evidence.samples * freedom, 1e-9)
+        return max(
+            min(wanted, 4 * noise), self.fastest * noise, self.given_noise or pool.least_noise
+        )
+
+
+class Refine(Descent):
+    """Lowers the noise to its true level, then grows the batches."""
+
+    name, limit = "refine", 60
+
+    def __init__(
+        self, method: type[Coder], dictionary: Dictionary, pool: Pool,
+        given_noise: float | None, size: int,
+    ) -> None:  # fmt: skip
+        super().__init__(method, dictionary, pool, given_noise)
+        self.size, self.calm_steps = size, 0
+
+    def sweep(self) -> Sweep:
+        rows = self.pool.batch(self.size)
+        last = self.calm_steps == _CALM_STEPS - 1
+        return self._sweep(rows, last * min(len(rows) // 8, max(256, self.pool.atoms)))
+
+    def update(self, sums: Evidence) -> Status:
+        status = self._step(sums)
+        if status.settled:
+            self.calm_steps += 1
+            self.size = max(self.size, min(2 * self.size, self.pool.length // 5))
+        return status._replace(settled=self.calm_steps == _CALM_STEPS)
+
+
+class Finish(Descent):
+    """Passes over all the data, until another would move the atoms less than their error bars."""
+
+    name, limit = "finish", 12
+
+    def __init__(self, draft: Draft, pool: Pool, given_noise: float | None) -> None:
+        channel = replace(draft.dictionary.channel, var=given_noise or draft.dictionary.channel.var)
+        super().__init__(
+            draft.method, replace(draft.dictionary, channel=channel), pool, given_noise
+        )
+        self.last_size = 0.0
+
+    def sweep(self) -> Sweep:
+        return self._sweep(None)
+
+    def update(self, sums: Evidence) -> Status:
+        status = self._step(sums)
+        self.var = self.coder.variance(sums) * (
+            status.noise_var / self.coder.dictionary.channel.noise_var
+        )
+        sizes = (squared(self.move[:-1]) / self.var[:-1]).mean(1)
+        size = float(max(sizes.mean(), sizes.max() / 4))
+        # A first pass has nothing to compare with; uncorrelated codes give about this.
+        density = sums.uses.sum() / max(sums.samples, 1) / self.pool.features
+        expected = 0.01 + 3 * self.pool.atoms / self.pool.length + 2 * density**2
+        contraction = min(size / self.last_size if self.last_size else expected, 1)
+        # Data that the model only approximates leave a slow drift, which is not worth a pass.
+        drifting = bool(self.last_size) and contraction > 0.3 and status.change < 0.01
+        self.last_size = size
+        return status._replace(settled=status.settled and (size * contraction < 0.4 or drifting))

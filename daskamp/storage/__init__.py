@@ -1,0 +1,1 @@
+"""Reading samples, and writing and reading result stores."""
