@@ -30,8 +30,8 @@ def inner_loop(seeds):
         prior, channel = BernoulliGaussian(k / n, 0, 1), GaussianNoise(problem.noise_var)
         # A negative tolerance stops no sample early, so every product counted is really done.
         recursion, y = Recursion(operator, prior, channel, STEPS, -1.0), basis.T @ problem.data.T
-        assert (recursion.run(y)[0].lanes.steps == STEPS).all()
-        rate = best_rate(lambda r=recursion, y=y: r.run(y), (2 * STEPS + 1) * 2 * m * n * TILE)
+        assert (recursion.run(y).lanes.steps == STEPS).all()
+        rate = best_rate(lambda r=recursion, y=y: r.run(y), STEPS * 4 * m * n * TILE)
         shares.append(rate / peak)
         row(f"{m}×{n}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}")
     return verdict("70% of the matrix-product rate", min(shares) >= 0.7)

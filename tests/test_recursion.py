@@ -29,7 +29,7 @@ def test_gaussian_prior_gives_the_closed_form(dtype, rng):
     phi = (normal(rng, (40, 60), dtype) + 0.5) / 40**0.5  # a mean that textbook AMP diverges on
     y = 0.5 * phi @ normal(rng, (60, 5), dtype)
     basis, operator = rotated(phi)
-    tile, _ = Recursion(operator, Gaussian(0, 1), GaussianNoise(0.1), 2000, 1e-20).run(
+    tile = Recursion(operator, Gaussian(0, 1), GaussianNoise(0.1), 2000, 1e-20).run(
         basis.conj().T @ y
     )
     # The recursion trusts the noise that it measures in r over the one that it predicts.
@@ -51,5 +51,5 @@ def test_error_follows_state_evolution(rng):
         r_var = noise + predicted * n / m
         r = x + r_var**0.5 * rng.standard_normal(x.shape)
         predicted = np.mean((prior.posterior(r, r_var).mean - x) ** 2)
-        tile, _ = Recursion(Dense(phi), prior, GaussianNoise(noise), steps, 0).run(y)
+        tile = Recursion(Dense(phi), prior, GaussianNoise(noise), steps, 0).run(y)
         assert abs(10 * np.log10(np.mean((tile.x - x) ** 2) / predicted)) < 1

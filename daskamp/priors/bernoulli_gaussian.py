@@ -1,6 +1,7 @@
 """A Gaussian slab, with or without a spike at zero."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,12 +24,18 @@ class _Slab(ComponentPrior):
 
     def table(self, atoms: int, dtype: DTypeLike) -> tuple[Array, Array, Array]:
         """For each atom: the odds of a zero, and the mean and variance of the slab."""
-        real = real_dtype(dtype)
-        return (
-            self._odds_of_zero(atoms).astype(real),
-            self._for_each_atom("mean", atoms, dtype),
-            self._for_each_atom("var", atoms, real),
-        )
+        if (atoms, dtype) not in self._tables:
+            real = real_dtype(dtype)
+            self._tables[atoms, dtype] = (
+                self._odds_of_zero(atoms).astype(real),
+                self._for_each_atom("mean", atoms, dtype),
+                self._for_each_atom("var", atoms, real),
+            )
+        return self._tables[atoms, dtype]
+
+    @cached_property
+    def _tables(self) -> dict[Any, tuple[Array, Array, Array]]:
+        return {}
 
     def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
         tile, noise = as_tile(r, r_var)
@@ -97,12 +104,15 @@ class BernoulliGaussian(_Slab):
 
 
 @inlined
-def _slab_given(r: Any, noise: Any, odds: Any, mean: Any, var: Any) -> tuple[Any, Any, Any]:
-    """The probability of the slab, and the mean and variance of x within it."""
+def _slab_given(r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: Any) -> tuple[Any, Any, Any]:
+    """The probability of the slab, and the mean and variance of x within it.
+
+    `sharpness` is 1 / noise: divisions are the dearest part of a pass.
+    """
     one, half = type(noise)(1), type(noise)(0.5)
     precision = one / (var + noise)
     shrink, gain = noise * precision, var * precision
-    misfit = abs2(r - mean) * precision - abs2(r) / noise
+    misfit = abs2(r - mean) * precision - abs2(r) * sharpness
     if isinstance(r, (np.complex64, np.complex128)):
         slab, spike = shrink, exp(misfit)
     else:
@@ -111,8 +121,8 @@ def _slab_given(r: Any, noise: Any, odds: Any, mean: Any, var: Any) -> tuple[Any
 
 
 @inlined
-def _mean_and_var(r: Any, noise: Any, odds: Any, mean: Any, var: Any) -> tuple[Any, Any]:
-    active, centre, spread = _slab_given(r, noise, odds, mean, var)
+def _mean_and_var(r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: Any) -> tuple[Any, Any]:
+    active, centre, spread = _slab_given(r, noise, sharpness, odds, mean, var)
     return active * centre, active * (spread + (type(noise)(1) - active) * abs2(centre))
 
 
@@ -121,7 +131,7 @@ def _posterior(r: Any, r_var: Any, odds: Any, mean: Any, var: Any, x: Any, x_var
     for j in range(r.shape[0]):
         noise, atom = r_var[j % len(r_var)], (odds[j], mean[j], var[j])
         for t in range(r.shape[1]):
-            x[j, t], x_var[j, t] = _mean_and_var(r[j, t], noise[t], *atom)
+            x[j, t], x_var[j, t] = _mean_and_var(r[j, t], noise[t], np.reciprocal(noise[t]), *atom)
 
 
 @kernel
@@ -131,10 +141,12 @@ def _advance(
 ) -> None:  # fmt: skip
     var_sum[:] = 0
     move[:] = 0
+    sharpness = np.reciprocal(noise)
     for j in range(x.shape[0]):
         atom = odds[j], mean[j], var[j]
         for t in range(x.shape[1]):
-            new, spread = _mean_and_var(x[j, t] + r_var[t] * back[j, t], noise[t], *atom)
+            r = x[j, t] + r_var[t] * back[j, t]
+            new, spread = _mean_and_var(r, noise[t], sharpness[t], *atom)
             x[j, t] = damped(x[j, t], new, spread, t, damping, var_sum, move)
 
 
@@ -144,7 +156,7 @@ def _statistics(r: Any, r_var: Any, weight: Any, odds: Any, mean: Any, var: Any,
         noise, atom = r_var[j % len(r_var)], (odds[j], mean[j], var[j])
         count = real = imag = second = r_var.dtype.type(0)
         for t in range(r.shape[1]):
-            active, centre, spread = _slab_given(r[j, t], noise[t], *atom)
+            active, centre, spread = _slab_given(r[j, t], noise[t], np.reciprocal(noise[t]), *atom)
             share = active * weight[t]
             count += share
             real += share * centre.real

@@ -10,7 +10,7 @@ _TWIN = 0.8  # the |cos|² above which two atoms are one
 
 def change(before: Array, after: Array) -> Array:
     """1 - |cos|² between the unit atoms in the same row, accurate when it is small."""
-    along = np.einsum("jm,jm->j", before.conj(), after)
+    along = np.vecdot(before, after)
     return squared(after - along[:, None] * before).sum(1)
 
 

@@ -1,6 +1,5 @@
 """Dictionary learning from start to end: choose a method, run it, and judge the result."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,10 +16,8 @@ from daskamp.solvers.refinement import Draft, Finish, Refine, batch_size
 from daskamp.solvers.streamed import StreamedCoder, streamed
 
 CODERS: dict[str, type[Coder]] = {coder.name: coder for coder in (StreamedCoder, EffectsCoder)}
-_SCHEDULES: dict[str, Callable[[Pool, Dictionary], Schedule[Draft]]] = {
-    "streamed": streamed,
-    "effects": effects,
-}
+_LEAST_SKILL = 0.03
+_MARGIN = 0.15  # by which Effects must code Streamed's atoms better, to be worth a run
 
 
 @dataclass(frozen=True)
@@ -38,56 +35,51 @@ class Fit:
 
 def learn(pool: Pool, method: str, prior: Prior, channel: GaussianNoise) -> Schedule[Fit]:
     start = Dictionary(pool.rows[:0], pool.mean, prior, channel)
-    if method == "auto" and not EffectsCoder.supports(prior):
-        method = "streamed"
-    draft = yield from (_best_draft if method == "auto" else _SCHEDULES[method])(pool, start)
-    identified = _identified(draft, pool)
+    if method == "auto" and EffectsCoder.supports(prior):
+        skill, draft = yield from _best_draft(pool, start)
+    else:
+        draft = yield from (effects if method == "effects" else streamed)(pool, start)
+        skill = _skill(draft, pool)
+    identified = skill > _LEAST_SKILL and len(pool.rows) >= 2 * pool.atoms
     finish = Finish(draft, pool, channel.var)
     if not (identified and draft.settled):
         finish.limit = 2  # more passes would not mend it
     settled = (yield finish) and draft.settled
-    dictionary = replace(
-        finish.dictionary, channel=channel.with_estimates(var=finish.dictionary.channel.var)
-    )
+    channel = channel.with_estimates(var=finish.dictionary.channel.var)
     if not identified:
         finish.var[:-1] = 1 / pool.features
     reason = "unidentified" if not identified else "converged" if settled else "max_iter"
+    dictionary = replace(finish.dictionary, channel=channel)
     return Fit(draft.method.name, dictionary, finish.var, finish.evidence.samples, reason)
 
 
-def _best_draft(pool: Pool, start: Dictionary) -> Schedule[Draft]:
+def _best_draft(pool: Pool, start: Dictionary) -> Schedule[tuple[float, Draft]]:
     """Streamed, unless held-out samples say that its atoms or its inference fall short."""
     first = yield from streamed(pool, start)
-    if not len(pool.held_out):
-        return first
-    error = _held_out_error(first, pool)
-    rival = _held_out_error(first._replace(method=EffectsCoder), pool)
-    if first.settled and error < 1.1 * rival:
-        return first
-    drafts = [first, (yield from effects(pool, start))]
+    skill = _skill(first, pool)
+    if first.settled and skill > _skill(first._replace(method=EffectsCoder), pool) - _MARGIN:
+        return skill, first
+    rivals = [(yield from effects(pool, start))]
     if first.settled:
-        refine = Refine(
-            EffectsCoder, first.dictionary, pool, start.channel.var, batch_size(pool.atoms, 16)
-        )
+        size = batch_size(pool.atoms, 16)
+        refine = Refine(EffectsCoder, first.dictionary, pool, start.channel.var, size)
         settled = yield refine
-        drafts.append(Draft(EffectsCoder, refine.dictionary, settled))
-    return min(drafts, key=lambda draft: _held_out_error(draft, pool))
+        rivals.append(Draft(EffectsCoder, refine.dictionary, settled))
+    scored = [(skill, first), *((_skill(rival, pool), rival) for rival in rivals)]
+    return max(scored, key=lambda pair: pair[0])
 
 
-def _held_out_error(draft: Draft, pool: Pool) -> float:
-    """A geometric mean, so that the few largest samples do not decide."""
-    errors = Predictor(draft.method, draft.dictionary).errors(pool.held_out)
-    return float(np.exp(np.log(errors + pool.least_noise).mean()))
+def _skill(draft: Draft, pool: Pool) -> float:
+    """How much better than the mean it predicts hidden features of the held-out samples.
 
-
-def _identified(draft: Draft, pool: Pool) -> bool:
-    """Whether the atoms predict held-out samples better than the mean alone does."""
-    if len(pool.rows) < 2 * pool.atoms or not len(pool.held_out):
-        return False
+    A mean of log ratios, so that the few largest samples do not decide.
+    """
+    if not len(pool.held_out):
+        return 0.0
     predictor = Predictor(draft.method, draft.dictionary)
-    rows, hidden = pool.held_out, predictor.hidden.ravel()
-    blind = energy((rows - pool.mean)[:, hidden], 1) / len(hidden) + pool.least_noise
-    return bool(np.log(predictor.errors(rows) / blind + 1e-9).mean() < -0.02)
+    hidden = (pool.held_out - pool.mean)[:, predictor.hidden.ravel()]
+    blind, informed = energy(hidden, 1) / hidden.shape[1], predictor.errors(pool.held_out)
+    return float(np.log((blind + pool.least_noise) / (informed + pool.least_noise)).mean())
 
 
 def absorb(fit: Fit, coder: Coder, evidence: Evidence) -> Fit:

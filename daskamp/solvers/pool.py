@@ -9,7 +9,7 @@ from daskamp.arrays import Array, energy, normal
 from daskamp.errors import InputError
 
 _PLACES = 256
-_SPECTRUM_ROWS = 8192
+_SPECTRUM_ROWS = 4096
 
 
 def pool_capacity(features: int, atoms: int) -> int:
@@ -34,7 +34,7 @@ class Pool:
         rows = rows[rng.permutation(np.flatnonzero(rows.any(1)))]
         if not len(rows):
             raise InputError("The samples are all zero: there is nothing to learn from.")
-        spare = min(512, len(rows) // 16)
+        spare = min(256, len(rows) // 16)
         self.held_out, self.rows = rows[:spare], rows[spare:]
         self.features, self.dtype = rows.shape[1], rows.dtype
         wide = np.result_type(rows, np.float64)

@@ -30,13 +30,14 @@ class Tile:
 
     def take(self, columns: Array) -> "Tile":
         y, x, s, table = (
-            part.take(columns, 1) for part in (self.y, self.x, self.s, self.lanes.table)
+            part.take(columns, 1, mode="clip") for part in (self.y, self.x, self.s, self.lanes.table)
         )
         return Tile(y, x, s, Lanes(table))
 
     def put(self, columns: Array, part: "Tile") -> None:
-        self.x[:, columns], self.s[:, columns] = part.x, part.s
-        self.lanes.table[:, columns] = part.lanes.table
+        _put(self.x, columns, part.x)
+        _put(self.s, columns, part.s)
+        _put(self.lanes.table, columns, part.lanes.table)
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,8 @@ class Recursion:
     steps: int
     tolerance: float
 
-    def run(self, y: Array, start: Posterior | None = None) -> tuple[Tile, Array]:
-        """The final state, and r: the codes, seen through noise of variance `lanes.r_noise`.
-
-        `start` holds codes to start from, which are overwritten, and a variance for each sample.
-        """
+    def run(self, y: Array, start: Posterior | None = None) -> Tile:
+        """`start` holds codes to start from, which are overwritten, and their variances."""
         power, samples = self.operator.power, y.shape[1]
         z = np.zeros_like(y)
         if start is None:
@@ -64,12 +62,15 @@ class Recursion:
             self.operator.forward(x, z)
         tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype))
         tile.lanes.damping[:], tile.lanes.x_var[:] = 1, x_var
-        back = np.empty_like(x)
         self._output_half(tile, z)
-        self._iterate(tile, z, back, self.steps)
-        self.operator.adjoint(tile.s, back)
-        back *= tile.lanes.r_var
-        return tile, np.add(back, x, out=back)
+        self._iterate(tile, z, np.empty_like(x), self.steps)
+        return tile
+
+    def observed(self, tile: Tile) -> Array:
+        """r: the codes, seen through Gaussian noise of variance `lanes.r_noise`."""
+        r = np.empty_like(tile.x)
+        self.operator.adjoint(tile.s * tile.lanes.r_var, r)
+        return np.add(r, tile.x, out=r)
 
     def _iterate(self, tile: Tile, z: Array, back: Array, steps: int) -> None:
         for steps_left in reversed(range(steps)):
@@ -95,6 +96,13 @@ class Recursion:
 
 def _narrowed(buffer: Array, width: int) -> Array:
     return buffer.reshape(-1)[: len(buffer) * width].reshape(-1, width)
+
+
+@kernel
+def _put(whole: Any, columns: Any, part: Any) -> None:
+    for row in range(len(whole)):
+        for t in range(len(columns)):
+            whole[row, columns[t]] = part[row, t]
 
 
 @kernel

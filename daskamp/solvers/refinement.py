@@ -12,7 +12,7 @@ from daskamp.solvers.contract import TILE, Phase, Status, Sweep
 from daskamp.solvers.pool import Pool
 
 _CALM = 0.25  # the relative change in the noise below which it counts as learned
-_CALM_STEPS = 3
+_CALM_STEPS = 2
 
 
 def batch_size(atoms: int, per_atom: int) -> int:
@@ -91,7 +91,7 @@ class Refine(Descent):
         status = self._step(sums)
         if status.settled:
             self.calm_steps += 1
-            self.size = max(self.size, min(2 * self.size, self.pool.length // 5))
+            self.size = max(self.size, min(2 * self.size, self.pool.length // 4))
         return status._replace(settled=self.calm_steps == _CALM_STEPS)
 
 
@@ -119,7 +119,7 @@ class Finish(Descent):
         size = float(max(sizes.mean(), sizes.max() / 4))
         # A first pass has nothing to compare with; uncorrelated codes give about this.
         density = sums.uses.sum() / max(sums.samples, 1) / self.pool.features
-        expected = 0.01 + 3 * self.pool.atoms / self.pool.length + 2 * density**2
+        expected = 0.005 + self.pool.atoms / self.pool.length + 8 * density**4
         contraction = min(size / self.last_size if self.last_size else expected, 1)
         # Data that the model only approximates leave a slow drift, which is not worth a pass.
         drifting = bool(self.last_size) and contraction > 0.3 and status.change < 0.01

@@ -25,15 +25,16 @@ class StreamedCoder(Coder):
         super().__init__(dictionary, worst)
         self.basis, self.operator = rotated(dictionary.atoms.T)
         self.outside = self.basis.shape[0] - self.basis.shape[1]
+        self.learner, self.reader = (
+            Recursion(self.operator, dictionary.prior, dictionary.channel, *effort)
+            for effort in (self.learning, self.coding)
+        )
 
     def _centred(self, rows: Array) -> tuple[Array, Array]:
         """The samples to code, and the code of the offset in each."""
         return rows - self.dictionary.offset, np.ones(len(rows), rows.real.dtype)
 
-    def _infer(self, centred: Array, effort: tuple[int, float]) -> tuple[Tile, Array]:
-        recursion = Recursion(
-            self.operator, self.dictionary.prior, self.dictionary.channel, *effort
-        )
+    def _infer(self, centred: Array, recursion: Recursion) -> Tile:
         y = self.basis.conj().T @ centred.T
         return recursion.run(y, self._start(y))
 
@@ -46,40 +47,50 @@ class StreamedCoder(Coder):
         gain = prior_var / (power[:, None] * prior_var + noise)
         return Posterior(self.operator.matrix.conj().T @ (gain * y), noise * gain.mean(0))
 
+    def _tile_codes(self, rows: Array) -> Array:
+        return self._infer(self._centred(rows)[0], self.reader).x.T
+
     def _tile_posterior(self, rows: Array) -> Posterior:
-        tile, r = self._infer(self._centred(rows)[0], self.coding)
+        tile = self._infer(self._centred(rows)[0], self.reader)
+        var = self.dictionary.prior.posterior(self.reader.observed(tile), tile.lanes.r_noise).var
         # The mean is the damped iterate: a last, undamped step would undo what damping saved.
-        return Posterior(tile.x.T, self.dictionary.prior.posterior(r, tile.lanes.r_noise).var.T)
+        return Posterior(tile.x.T, var.T)
+
+    def _code_sums(self, tile: Tile, weight: Array, trust: Array) -> tuple[Array, Array]:
+        """For each atom Σ trust · μx, and the prior's statistics."""
+        prior, lanes, r = self.dictionary.prior, tile.lanes, self.learner.observed(tile)
+        doubt = prior.posterior(r, lanes.r_noise).var @ (trust * lanes.r_var / lanes.r_noise)
+        return doubt, prior.statistics(r, lanes.r_noise, weight)
 
     def _tile_evidence(self, rows: Array) -> Evidence:
-        prior, noise = self.dictionary.prior, self.dictionary.channel.noise_var
-        centred, always = self._centred(rows)
-        tile, r = self._infer(centred, self.learning)
-        lanes, s = tile.lanes, tile.s
+        noise, (centred, always) = self.dictionary.channel.noise_var, self._centred(rows)
+        tile = self._infer(centred, self.learner)
+        lanes, s, x_square = tile.lanes, tile.s, squared(tile.x)
         s_var = 1 / (self.operator.power[:, None] * lanes.x_var + noise)
         if self.outside:
             s = np.vstack([s, (centred.T - self.basis @ tile.y) / noise])
-        misfit = energy(s, 0) / (s_var.sum(0) + self.outside / noise)
+        precision = s_var.sum(0)
+        misfit = energy(s, 0) / (precision + self.outside / noise)
         weight = _OUTLIER / np.maximum(misfit, _OUTLIER)
-        s_var *= weight
-        x = np.vstack([tile.x, always])
-        x_square, x_var = squared(x), prior.posterior(r, lanes.r_noise).var
-        gradient = (s * weight) @ x.conj().T
-        onsager = (s_var * (lanes.r_var / lanes.r_noise)) @ x_var.T
-        gradient[: len(s_var), :-1] -= self.operator.matrix * onsager
-        if self.outside:
-            s_var = np.vstack([s_var, weight / noise])
+        # μs is close to (a share for each row) × (a trust for each sample), sparing two products.
+        trust = weight * precision
+        share = s_var @ weight / (trust.sum() if len(rows) else 1)
+        doubt, statistics = self._code_sums(tile, weight, trust)
+        pull = s * weight
+        gradient = np.column_stack([pull @ tile.x.conj().T, pull @ always])
+        gradient[: len(share), :-1] -= self.operator.matrix * np.outer(share, doubt)
+        curvature = np.outer(share, np.append(x_square @ trust, always**2 @ trust))
+        energies = np.append(x_square @ weight, always**2 @ weight)
         worst = Worst.pick(lanes.r_noise, self.worst)
-        residuals = tile.s[:, worst].T @ self.basis.T
         return Evidence(
             samples=len(rows),
             misfit=float(misfit @ weight),
             gradient=gradient,
-            curvature=s_var @ x_square.T,
-            energy=x_square[:-1] @ weight,
-            uses=np.count_nonzero(x_square[:-1] > 9 * lanes.r_noise, axis=1),
-            prior=prior.statistics(r, lanes.r_noise, weight),
-            worst=Worst(self.worst, lanes.r_noise[worst], rows[worst], residuals),
+            curvature=np.vstack([curvature, energies / noise]) if self.outside else curvature,
+            energy=energies[:-1],
+            uses=(x_square > 9 * lanes.r_noise).view(np.uint8).sum(1, np.int16).astype(int),
+            prior=statistics,
+            worst=Worst(self.worst, lanes.r_noise[worst], rows[worst], tile.s[:, worst].T @ self.basis.T),
         )
 
     def _precision(self, evidence: Evidence) -> Array:

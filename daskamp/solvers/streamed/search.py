@@ -11,6 +11,7 @@ from daskamp.solvers.atoms import change, clusters, nearest, prune, topped_up
 from daskamp.solvers.coder import Dictionary, Evidence
 from daskamp.solvers.contract import Phase, Status, Sweep
 from daskamp.solvers.pool import Pool
+from daskamp.solvers.recursion import Tile
 from daskamp.solvers.refinement import batch_for_rare_atoms, batch_size
 from daskamp.solvers.streamed.coder import StreamedCoder
 
@@ -35,7 +36,7 @@ class Lens:
 class _SearchCoder(StreamedCoder):
     """A few steps on samples scaled to about length 1, so that large ones do not rule."""
 
-    products, learning = 11, (3, 0.0)
+    products, learning = 8, (3, 0.0)
 
     def _centred(self, rows: Array) -> tuple[Array, Array]:
         centred = rows - self.dictionary.offset
@@ -44,6 +45,10 @@ class _SearchCoder(StreamedCoder):
 
     def _start(self, y: Array) -> None:
         """From zero: a few steps then find only the strongest atoms, which is what is wanted."""
+
+    def _code_sums(self, tile: Tile, weight: Array, trust: Array) -> tuple[Array, Array]:
+        """Not needed: the prior is fixed, and after whitening the variances only rescale atoms."""
+        return np.zeros(len(tile.x), trust.dtype), np.zeros(0)
 
 
 class Search(Phase):
@@ -93,16 +98,17 @@ class Search(Phase):
 
     def update(self, sums: Evidence) -> Status:
         move = self._coder.newton_step(sums)
+        move[:-1] -= np.vecdot(self.atoms, move[:-1])[:, None] * self.atoms
         heading = unit_rows(move[:-1])
         # An atom that keeps its heading strides out; one that turns back is only jittering.
-        onward = np.einsum("jm,jm->j", heading.conj(), self.heading).real
+        onward = np.vecdot(heading, self.heading).real
         move[:-1] *= np.clip(1 + 1.5 * onward, 0.6, 2)[:, None]
         moved = self._coder.moved(move)
         changes = change(self.atoms, moved.atoms)
         self.atoms, self.offset, self.heading = moved.atoms, moved.offset, heading
         self.energy, self.evidence = 0.3 * self.energy + sums.energy, sums
         by_chance = min(2.5 / self.features**0.5, 0.7)
-        travelling = (onward > by_chance) & (changes > max(2e-3, 2 * np.median(changes)))
+        travelling = (onward > by_chance) & (changes > max(5e-3, 2 * np.median(changes)))
         settled = self._closing and self.steps > 1 and (not travelling.any() or self.steps > 9)
         if not self._closing:
             self._follow(sums)
