@@ -14,8 +14,9 @@ from benchmarks import planted
 from benchmarks.timing import header, row
 
 _FIT = (
-"import daskamp, dask, dask.array as da, numpy as np; "
-"fit = daskamp.DictionaryLearning(120).fit; ")
+    "import daskamp, dask, dask.array as da, numpy as np; "
+    "fit = daskamp.DictionaryLearning(120).fit; "
+)
 _LEARN = ["-m", "daskamp", "learn", "data.zarr", "-n", "120", "-o", "m.zarr", "-q", "--overwrite"]
 WAYS = {
     "NumPy, one thread": ["-c", _FIT + "dask.config.set(num_workers=1); fit(np.load('data.npy'))"],

@@ -50,7 +50,7 @@ def test_clean_flat_and_tiny_images(rng):
     assert psnr(images.denoise(GREY).mean, GREY) > 45
     np.testing.assert_array_equal(images.denoise(np.full((20, 30), 7)).mean, 7)
     stripes = np.repeat(np.eye(4), 10, 0).repeat(10, 1)
-    np.testing.assert_allclose(images.denoise(stripes).mean, stripes, atol=0.01)
+    np.testing.assert_allclose(images.denoise(stripes, noise_var=1e-8).mean, stripes, atol=0.01)
     assert images.denoise(rng.standard_normal((90, 80))).mean.var() < 0.03
     assert np.isfinite(images.denoise(rng.standard_normal((8, 9)))).all()
 

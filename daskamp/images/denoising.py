@@ -24,7 +24,9 @@ from daskamp.solvers.effects import EffectsCoder, sketch
 from daskamp.solvers.pool import Pool
 from daskamp.storage.samples import Samples
 
-_ATOMS, _GREY_SIZE, _COLOUR_SIZE = 256, 11, 8
+# (patch size, atoms). Large patches suit edges and smooth regions, and small ones fine detail.
+_GREY_SCALES, _COLOUR_SCALES = [(13, 208), (7, 80)], [(9, 256)]
+_SWEEPS = 26
 _DRAWN, _KEPT = 2**17, 2**16  # patches looked at, and learned from
 _BAND = 64  # rows of patches in a task
 # Atoms are picked as if the noise were this much lower: overlapping patches average out the excess.
@@ -46,35 +48,40 @@ def denoise(
     """
     whole_number("random_state", random_state, 0, optional=True)
     GaussianNoise(noise_var)
-    planes = as_planes(image, 1)
-    size = _patch_size(planes, model)
-    planes = as_planes(image, max(size, 8))
-    with one_blas_thread():
-        # Below the floor, single precision could not tell the noise from the image.
-        level = max(noise_var or noise.noise_var(planes), 1e-8 * float(np.ptp(planes)) ** 2)
-        if not np.ptp(planes):
-            return Posterior(
-                planes.reshape(np.shape(image)).copy(), np.zeros(np.shape(image), planes.dtype)
-            )
-        offset, unit = planes.mean((0, 1), float).astype(planes.dtype), level**0.5
-        scaled = ((planes - offset) / unit).astype(np.float32)
-        rng = np.random.default_rng(random_state)
-        examples = _busy_patches(scaled, size, rng)
-        atoms = _learned(examples, rng, progress) if model is None else model.components_
-        dictionary = _tuned_to(examples[:2048], atoms, size)
-        mean, var = _restored(scaled, Restorer(dictionary, size, examples[:4096]), progress)
-    return Posterior(
-        (mean * unit + offset).astype(planes.dtype).reshape(np.shape(image)),
-        np.repeat(var * level, planes.shape[2], 2).astype(planes.dtype).reshape(np.shape(image)),
+    planes, rng = as_planes(image, noise.SIZE), np.random.default_rng(random_state)
+    scales = _own_scales(planes) if model is None else [(_patch_size(planes, model), 0)]
+    # Below the floor, single precision could not tell the noise from the image.
+    floor = 1e-8 * float(np.ptp(planes, (0, 1)).max()) ** 2
+    if not floor:
+        return Posterior(
+            planes.reshape(np.shape(image)).copy(), np.zeros_like(planes, shape=np.shape(image))
+        )
+    with one_blas_thread(), Progress(progress) as bar:
+        level = max(noise_var or noise.noise_var(planes), floor)
+        offset = planes.mean((0, 1), float).astype(planes.dtype)
+        scaled = ((planes - offset) / level**0.5).astype(np.float32)
+        sums = np.zeros((*planes.shape[:2], planes.shape[2] + 2))
+        for size, count in scales:
+            examples = _busy_patches(scaled, size, rng)
+            atoms = _learned(examples, count, rng, bar) if model is None else model.components_
+            restorer = Restorer(_tuned_to(examples[:2048], atoms, size), size, examples[:4096])
+            _add_bands(sums, scaled, restorer, bar)
+    total, weight, doubt = np.split(sums, [-2, -1], axis=2)
+    posterior = (
+        total / weight * level**0.5 + offset,
+        np.broadcast_to(doubt / weight * level, total.shape),
     )
+    return Posterior(*(part.astype(planes.dtype).reshape(np.shape(image)) for part in posterior))
+
+
+def _own_scales(planes: Array) -> list[tuple[int, int]]:
+    largest = max(min(planes.shape[:2]) // 4, 3)
+    scales = _GREY_SCALES if planes.shape[2] == 1 else _COLOUR_SCALES
+    return [(min(size, largest), atoms) for size, atoms in scales]
 
 
 def _patch_size(planes: Array, model: Any) -> int:
     channels = planes.shape[2]
-    if model is None:
-        return max(
-            min(_GREY_SIZE if channels == 1 else _COLOUR_SIZE, min(planes.shape[:2]) // 4), 3
-        )
     if not hasattr(model, "components_") or np.iscomplexobj(model.components_):
         raise InputError("model must be a DictionaryLearning that was fitted to real patches.")
     features = model.components_.shape[1]
@@ -84,6 +91,7 @@ def _patch_size(planes: Array, model: Any) -> int:
             f"The model's atoms have {features} features, which is no square patch of an image "
             f"with {channels} channel{'s' * (channels > 1)}."
         )
+    as_planes(planes, size)
     return size
 
 
@@ -95,12 +103,10 @@ def _busy_patches(scaled: Array, size: int, rng: np.random.Generator) -> Array:
     return rows[rng.permutation(np.flatnonzero(busy & (level > 0)))[:_KEPT]]
 
 
-def _learned(examples: Array, rng: np.random.Generator, shown: bool) -> Array:
-    pool = Pool(examples, len(examples), min(_ATOMS, len(examples) // 24 + 1), rng)
+def _learned(examples: Array, atoms: int, rng: np.random.Generator, progress: Progress) -> Array:
+    pool = Pool(examples, len(examples), min(atoms, len(examples) // 24 + 1), rng)
     start = Dictionary(examples[:0], pool.mean, BernoulliGaussian(), GaussianNoise(1))
-    with Progress(shown) as progress:
-        dictionary, _ = loop.run(sketch(pool, start, 30), Samples(examples), None, progress)
-    return dictionary.atoms
+    return loop.run(sketch(pool, start, _SWEEPS), Samples(examples), None, progress)[0].atoms
 
 
 def _tuned_to(examples: Array, atoms: Array, size: int) -> Dictionary:
@@ -116,14 +122,11 @@ def _tuned_to(examples: Array, atoms: Array, size: int) -> Dictionary:
     return dictionary
 
 
-def _restored(scaled: Array, restorer: Restorer, shown: bool) -> Posterior:
-    height, width, channels = scaled.shape
-    tops = range(0, height - restorer.size + 1, _BAND)
+def _add_bands(sums: Array, scaled: Array, restorer: Restorer, progress: Progress) -> None:
+    tops = range(0, len(scaled) - restorer.size + 1, _BAND)
     bands = [scaled[top : top + _BAND + restorer.size - 1] for top in tops]
-    with Progress(shown) as progress:
-        progress.stage("denoise", sum(map(len, bands)), unit="rows")
-        parts = runners.each(restorer.band_sums, bands, progress.advance)
-    sums = np.zeros((height, width, channels + 2))
-    for top, part in zip(tops, parts, strict=True):
+    progress.stage("denoise", sum(map(len, bands)), unit="rows")
+    for top, part in zip(
+        tops, runners.each(restorer.band_sums, bands, progress.advance), strict=True
+    ):
         sums[top : top + len(part)] += part
-    return Posterior(sums[..., :-2] / sums[..., -2:-1], sums[..., -1:] / sums[..., -2:-1])

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from daskamp.images.patching import as_planes, some_patches
 
-_SIZE, _PATCHES = 8, 2**14
+SIZE, _PATCHES = 8, 2**14
 _SMOOTHEST = 0.25  # the share of the patches that is used
 
 
@@ -15,18 +15,18 @@ def noise_var(image: ArrayLike) -> float:
 
     Smoothness is judged on other frequencies than those measured, so the choice adds no bias.
     """
-    planes = as_planes(image, _SIZE)
-    cut = some_patches(planes, _SIZE, _PATCHES, np.random.default_rng(0)).astype(float)
-    cut = cut.transpose(0, 3, 1, 2).reshape(-1, _SIZE**2)
+    planes = as_planes(image, SIZE)
+    cut = some_patches(planes, SIZE, _PATCHES, np.random.default_rng(0)).astype(float)
+    cut = cut.transpose(0, 3, 1, 2).reshape(-1, SIZE**2)
     # Saturated and constant regions have lost their noise, or never had any.
     clipped = ((cut == planes.min()) | (cut == planes.max())).any(1)
     usable = np.ptp(cut, axis=1) > 0
     usable &= ~clipped if (usable & ~clipped).sum() > len(cut) // 20 else True
     if not usable.any():
         return 0.0
-    cosines = scipy.fft.dct(np.eye(_SIZE), norm="ortho", axis=0)
+    cosines = scipy.fft.dct(np.eye(SIZE), norm="ortho", axis=0)
     power = (cut[usable] @ np.kron(cosines, cosines).T) ** 2
-    frequency = np.add.outer(np.arange(_SIZE), np.arange(_SIZE)).ravel()
+    frequency = np.add.outer(np.arange(SIZE), np.arange(SIZE)).ravel()
     roughness = power[:, (frequency > 0) & (frequency < 10)].sum(1)
     smooth = roughness <= np.quantile(roughness, min(max(_SMOOTHEST, 500 / len(power)), 1))
     return float(power[smooth][:, frequency >= 10].mean())

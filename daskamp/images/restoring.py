@@ -14,7 +14,11 @@ from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.contract import tiles
 from daskamp.solvers.effects import EffectsCoder
 
-_EFFORT = (4, 0.7)  # overlapping patches average out what further sweeps would gain
+_EFFORT = (3, 0.7)  # overlapping patches average out what further sweeps would gain
+
+# An atom that was picked from many takes more than its share of the noise out of the residual.
+_FREEDOM_PER_ATOM = 2
+_TEXTURE_THRESHOLD = 1.4  # in standard deviations of the residual energy of pure noise
 
 
 class Restorer:
@@ -26,9 +30,10 @@ class Restorer:
         rough = residuals[strength >= np.quantile(strength, 0.5)]
         variances, self.basis = scipy.linalg.eigh(rough.T @ rough / len(rough), driver="evd")
         spectrum = np.maximum(variances - 0.9, 0.01)
-        self.spectrum = spectrum / spectrum.mean() + 0.01
-        # A patch knows its centre better than its rim.
-        self.taper = np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / (0.35 * size)) ** 2)
+        self.spectrum = spectrum / spectrum.mean()
+        # A patch knows its centre better than its rim. Among sizes, the larger get more say.
+        taper = np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / (0.35 * size)) ** 2)
+        self.taper = taper * size**0.4 / taper.sum()
 
     def _sparse_part(self, rows: Array) -> tuple[Array, Array, Array]:
         """What the atoms leave, the texture's variance in it, and the freedom that they took."""
@@ -36,8 +41,9 @@ class Restorer:
         residuals = rows - found.codes @ self.coder.dictionary.atoms
         features = rows.shape[1]
         taken = np.minimum(found.fit_var / self.coder.unit**2, features / 4)
-        level = energy(residuals, 1) / (features - self.channels - 1.5 * taken)
-        return residuals, np.maximum(level - 1 - 1.2 / features**0.5, 0), taken
+        level = energy(residuals, 1) / (features - self.channels - _FREEDOM_PER_ATOM * taken)
+        threshold = 1 + _TEXTURE_THRESHOLD * (2 / features) ** 0.5
+        return residuals, np.maximum(level - threshold, 0), taken
 
     def _patch_posterior(self, rows: Array) -> tuple[Array, Array]:
         """The mean of each centred patch, and the average variance of its pixels."""

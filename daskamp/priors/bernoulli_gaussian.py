@@ -104,7 +104,9 @@ class BernoulliGaussian(_Slab):
 
 
 @inlined
-def _slab_given(r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: Any) -> tuple[Any, Any, Any]:
+def _slab_given(
+    r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: Any
+) -> tuple[Any, Any, Any]:
     """The probability of the slab, and the mean and variance of x within it.
 
     `sharpness` is 1 / noise: divisions are the dearest part of a pass.
@@ -121,7 +123,9 @@ def _slab_given(r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: A
 
 
 @inlined
-def _mean_and_var(r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: Any) -> tuple[Any, Any]:
+def _mean_and_var(
+    r: Any, noise: Any, sharpness: Any, odds: Any, mean: Any, var: Any
+) -> tuple[Any, Any]:
     active, centre, spread = _slab_given(r, noise, sharpness, odds, mean, var)
     return active * centre, active * (spread + (type(noise)(1) - active) * abs2(centre))
 

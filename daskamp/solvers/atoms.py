@@ -82,3 +82,10 @@ def topped_up(atoms: Array, candidates: Array, count: int, rng: np.random.Genera
     atoms = np.vstack([atoms, candidates[candidates.any(1)]])[:count]
     drawn = normal(rng, (count - len(atoms), atoms.shape[1]), atoms.dtype)
     return unit_rows(np.vstack([atoms, drawn]))
+
+
+def reseeded(atoms: Array, residuals: Array, count: int, rng: np.random.Generator) -> Array:
+    """`count` atoms: these, then new directions that the residuals share, then random ones."""
+    born, _ = clusters(residuals, count - len(atoms))
+    # Once all atoms are found, residuals point along them, and such twins would upset them.
+    return topped_up(atoms, born[nearest(born, atoms) < 0.5], count, rng)

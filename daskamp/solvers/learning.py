@@ -17,7 +17,7 @@ from daskamp.solvers.streamed import StreamedCoder, streamed
 
 CODERS: dict[str, type[Coder]] = {coder.name: coder for coder in (StreamedCoder, EffectsCoder)}
 _LEAST_SKILL = 0.03
-_MARGIN = 0.15  # by which Effects must code Streamed's atoms better, to be worth a run
+_MARGIN = 0.15  # in skill, by which Effects must beat a sound result of Streamed
 
 
 @dataclass(frozen=True)
@@ -57,29 +57,36 @@ def _best_draft(pool: Pool, start: Dictionary) -> Schedule[tuple[float, Draft]]:
     """Streamed, unless held-out samples say that its atoms or its inference fall short."""
     first = yield from streamed(pool, start)
     skill = _skill(first, pool)
-    if first.settled and skill > _skill(first._replace(method=EffectsCoder), pool) - _MARGIN:
+    sound = first.settled and not first.flawed
+    if sound and skill > _skill(first._replace(method=EffectsCoder), pool) - _MARGIN:
         return skill, first
-    rivals = [(yield from effects(pool, start))]
+    scored = [(skill, first)]
     if first.settled:
         size = batch_size(pool.atoms, 16)
         refine = Refine(EffectsCoder, first.dictionary, pool, start.channel.var, size)
         settled = yield refine
-        rivals.append(Draft(EffectsCoder, refine.dictionary, settled))
-    scored = [(skill, first), *((_skill(rival, pool), rival) for rival in rivals)]
-    return max(scored, key=lambda pair: pair[0])
+        recoded = Draft(EffectsCoder, refine.dictionary, settled)
+        scored.append((_skill(recoded, pool), recoded))
+    best = max(scored, key=lambda pair: pair[0])
+    rival = yield from effects(pool, start)
+    skill = _skill(rival, pool)
+    # A few held-out samples cannot show that one atom is missing, but the audit has.
+    return (skill, rival) if skill > best[0] + _MARGIN * sound else best
 
 
 def _skill(draft: Draft, pool: Pool) -> float:
     """How much better than the mean it predicts hidden features of the held-out samples.
 
-    A mean of log ratios, so that the few largest samples do not decide.
+    A log ratio of errors: half that of a typical sample, and half that of their total, so that
+    neither the largest samples nor the easiest decide.
     """
     if not len(pool.held_out):
         return 0.0
     predictor = Predictor(draft.method, draft.dictionary)
     hidden = (pool.held_out - pool.mean)[:, predictor.hidden.ravel()]
     blind, informed = energy(hidden, 1) / hidden.shape[1], predictor.errors(pool.held_out)
-    return float(np.log((blind + pool.least_noise) / (informed + pool.least_noise)).mean())
+    blind, informed = blind + pool.least_noise, informed + pool.least_noise
+    return float(np.log(blind / informed).mean() + np.log(blind.sum() / informed.sum())) / 2
 
 
 def absorb(fit: Fit, coder: Coder, evidence: Evidence) -> Fit:

@@ -30,7 +30,8 @@ class Tile:
 
     def take(self, columns: Array) -> "Tile":
         y, x, s, table = (
-            part.take(columns, 1, mode="clip") for part in (self.y, self.x, self.s, self.lanes.table)
+            part.take(columns, 1, mode="clip")
+            for part in (self.y, self.x, self.s, self.lanes.table)
         )
         return Tile(y, x, s, Lanes(table))
 

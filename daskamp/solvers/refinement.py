@@ -31,6 +31,7 @@ class Draft(NamedTuple):
     method: type[Coder]
     dictionary: Dictionary
     settled: bool
+    flawed: bool = False  # an audit found something that repair did not mend
 
 
 class Descent(Phase):

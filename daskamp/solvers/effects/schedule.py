@@ -6,7 +6,7 @@ import numpy as np
 
 from daskamp.arrays import Array, energy
 from daskamp.priors import BernoulliGaussian
-from daskamp.solvers.atoms import clusters, prune, topped_up
+from daskamp.solvers.atoms import prune, reseeded, topped_up
 from daskamp.solvers.coder import Dictionary, Evidence
 from daskamp.solvers.contract import Schedule, Status, Sweep
 from daskamp.solvers.effects.coder import EffectsCoder
@@ -62,7 +62,7 @@ class Search(Descent):
         self.energy += sums.energy
         # Where most samples use no atom, it takes more of them to move one.
         per_atom = 24 * sums.samples / (sums.uses.sum() + 1)
-        self.size = batch_size(self.pool.atoms, int(np.clip(per_atom, 8, 64)))
+        self.size = batch_size(self.pool.atoms, int(np.clip(per_atom, 8, 20)))
         if not self._closing and self.steps == _REVIEW:
             self._review(sums, status.noise_var)
         return status._replace(settled=self._closing and self.steps == self.closing_sweeps)
@@ -74,8 +74,7 @@ class Search(Descent):
             self._continue_from(prune(self.dictionary.atoms, self.energy, wanted)[0])
             return
         kept, _ = prune(self.dictionary.atoms, self.energy, (wanted + self.width) // 2)
-        born, _ = clusters(sums.worst.residuals, self.width - len(kept))
-        self._continue_from(topped_up(kept, born, self.width, self.pool.rng))
+        self._continue_from(reseeded(kept, sums.worst.residuals, self.width, self.pool.rng))
 
     def found(self, start: Dictionary) -> Dictionary:
         """The best atoms so far, with the prior of `start` begun on them."""

@@ -28,7 +28,8 @@ def audit(search: Search, dictionary: Dictionary, evidence: Evidence) -> Audit:
     atoms = unit_rows(dictionary.atoms @ search.lens.inward)
     rows = search.pool.rows[: max(2048, batch_for_rare_atoms(evidence, len(atoms)))]
     codes = StreamedCoder(dictionary).codes(rows)
-    used = (squared(codes) > 16 * dictionary.channel.noise_var).astype(np.float32)
+    least = max(16 * dictionary.channel.noise_var, 1e-3 * search.pool.power)
+    used = (squared(codes) > least).astype(np.float32)
     flawed = _bent_share(used)
     partners = _partners(used)
     for atom, partner in partners.items():

@@ -90,7 +90,9 @@ class StreamedCoder(Coder):
             energy=energies[:-1],
             uses=(x_square > 9 * lanes.r_noise).view(np.uint8).sum(1, np.int16).astype(int),
             prior=statistics,
-            worst=Worst(self.worst, lanes.r_noise[worst], rows[worst], tile.s[:, worst].T @ self.basis.T),
+            worst=Worst(
+                self.worst, lanes.r_noise[worst], rows[worst], tile.s[:, worst].T @ self.basis.T
+            ),
         )
 
     def _precision(self, evidence: Evidence) -> Array:

@@ -24,9 +24,13 @@ def streamed(pool: Pool, start: Dictionary) -> Schedule[Draft]:
         if not settled:
             break
         flawed, cost, mended = audit(search, refine.dictionary, refine.evidence)
+        # At a higher noise level, fewer atoms seem to be used.
+        noise = refine.dictionary.channel.noise_var
+        if best and noise > 1.3 * best.dictionary.channel.noise_var:
+            break
         failures = 0 if cost < least - flawed else failures + 1
         if cost < least:
-            best, least = draft, cost
+            best, least = draft._replace(flawed=flawed > 0), cost
         if not flawed or failures == _PATIENCE:
             break
         search.resume(mended, batch_for_rare_atoms(refine.evidence, pool.atoms))

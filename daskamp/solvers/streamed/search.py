@@ -7,7 +7,7 @@ import numpy as np
 from daskamp.arrays import Array, energy, unit_rows
 from daskamp.channels import GaussianNoise
 from daskamp.priors import BernoulliGaussian
-from daskamp.solvers.atoms import change, clusters, nearest, prune, topped_up
+from daskamp.solvers.atoms import change, nearest, prune, reseeded, topped_up
 from daskamp.solvers.coder import Dictionary, Evidence
 from daskamp.solvers.contract import Phase, Status, Sweep
 from daskamp.solvers.pool import Pool
@@ -137,8 +137,7 @@ class Search(Phase):
             self._continue_from(best)
             self.energy, self.size = energies, max(self.size, batch_for_rare_atoms(sums, wanted))
             return
-        born, _ = clusters(sums.worst.residuals, len(self.atoms) - len(kept))
-        self._continue_from(topped_up(kept, born, len(self.atoms), self.pool.rng))
+        self._continue_from(reseeded(kept, sums.worst.residuals, len(self.atoms), self.pool.rng))
         if self.reviews > 3 and self.stable < before + 0.1:
             self.size = min(3 * self.size // 2, batch_size(wanted, 32))
 
