@@ -17,7 +17,7 @@ from daskamp.solvers.effects import EffectsCoder
 _EFFORT = (3, 0.7)  # overlapping patches average out what further sweeps would gain
 
 # An atom that was picked from many takes more than its share of the noise out of the residual.
-_FREEDOM_PER_ATOM = 2
+_FREEDOM_PER_ATOM = 1.5
 _TEXTURE_THRESHOLD = 1.4  # in standard deviations of the residual energy of pure noise
 
 
@@ -40,8 +40,8 @@ class Restorer:
         found = self.coder.infer(rows, _EFFORT)
         residuals = rows - found.codes @ self.coder.dictionary.atoms
         features = rows.shape[1]
-        taken = np.minimum(found.fit_var / self.coder.unit**2, features / 4)
-        level = energy(residuals, 1) / (features - self.channels - _FREEDOM_PER_ATOM * taken)
+        taken = np.minimum(_FREEDOM_PER_ATOM * found.fit_var / self.coder.unit**2, features / 2)
+        level = energy(residuals, 1) / (features - self.channels - taken)
         threshold = 1 + _TEXTURE_THRESHOLD * (2 / features) ** 0.5
         return residuals, np.maximum(level - threshold, 0), taken
 
