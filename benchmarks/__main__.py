@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+from threadpoolctl import threadpool_limits
+
 from benchmarks.dictionaries import beside_spams, other_types
 from benchmarks.inner_loop import inner_loop
 from benchmarks.interfaces import interfaces
@@ -20,5 +22,7 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("--only", nargs="+", choices=list(ALL), default=list(ALL))
 parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
 options = parser.parse_args()
-results = [ALL[name](options.seeds) for name in options.only]
+# Idle BLAS threads spin for a while after a call, which would be charged to the next timing.
+with threadpool_limits(1):
+    results = [ALL[name](options.seeds) for name in options.only]
 sys.exit(not all(results))

@@ -13,16 +13,20 @@ from daskamp.solvers.recursion import Recursion
 STEPS = 16
 
 
-def best_rate(function, flops):
-    calls = max(int(2e10 / flops), 1)
-    seconds = [timed(lambda: [function() is None for _ in range(calls)])[1] for _ in range(7)]
-    return calls * flops / min(seconds)
+def best_rates(*jobs):
+    """The flop rate of each (function, flops). They take turns, so that all see one machine."""
+    rates = np.zeros(len(jobs))
+    for _ in range(15):
+        for index, (function, flops) in enumerate(jobs):
+            calls = max(int(1e10 / flops), 1)
+            _, seconds = timed(lambda f=function, n=calls: [f() is None for _ in range(n)])
+            rates[index] = max(rates[index], calls * flops / seconds)
+    return rates
 
 
 def inner_loop(seeds):
     square = np.ones((2048, 2048), np.float32)
-    peak = best_rate(lambda: square @ square, 2 * 2048**3)
-    header("Φ", "GFLOP/s", f"Share of {peak / 1e9:.0f} GFLOP/s")
+    header("Φ", "GFLOP/s", "A 2048×2048 product", "Share")
     shares = []
     for m, n, k in (64, 128, 16), (128, 256, 30), (256, 512, 60):
         problem = planted.dictionary(m, n, k, TILE, 30, seeds[0])
@@ -31,7 +35,10 @@ def inner_loop(seeds):
         # A negative tolerance stops no sample early, so every product counted is really done.
         recursion, y = Recursion(operator, prior, channel, STEPS, -1.0), basis.T @ problem.data.T
         assert (recursion.run(y).lanes.steps == STEPS).all()
-        rate = best_rate(lambda r=recursion, y=y: r.run(y), STEPS * 4 * m * n * TILE)
+        rate, peak = best_rates(
+            (lambda r=recursion, y=y: r.run(y), STEPS * 4 * m * n * TILE),
+            (lambda: square @ square, 2 * 2048**3),
+        )
         shares.append(rate / peak)
-        row(f"{m}×{n}", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}")
+        row(f"{m}×{n}", f"{rate / 1e9:.0f}", f"{peak / 1e9:.0f}", f"{rate / peak:.0%}")
     return verdict("70% of the matrix-product rate", min(shares) >= 0.7)

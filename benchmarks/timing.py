@@ -3,11 +3,10 @@
 import time
 
 import dask
-from threadpoolctl import threadpool_limits
 
 
 def timed(function, *arguments):
-    with threadpool_limits(1), dask.config.set(scheduler="synchronous"):
+    with dask.config.set(scheduler="synchronous"):
         start = time.process_time()
         result = function(*arguments)
         return result, time.process_time() - start

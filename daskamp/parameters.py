@@ -25,6 +25,8 @@ class Parametric:
 
     def as_given(self) -> Self:
         """A copy that has forgotten what it learned."""
+        if not self.learned:
+            return self
         return replace(self, **dict.fromkeys(self.learned), learned=frozenset())
 
     def _require(self, name: str, rule: str, holds: Any = np.isfinite) -> None:

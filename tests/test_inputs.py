@@ -101,7 +101,7 @@ def test_a_large_store_is_read_in_pieces_and_few_times(problem):
     reads = []
     DictionaryLearning(56).fit(da.from_array(Counted(), (2000, 40), name=False))
     assert max(reads) <= 2000
-    assert sum(reads) <= 3 * 600_000
+    assert sum(reads) <= 2 * 600_000
 
 
 def test_blas_threads_are_restored(model, problem):

@@ -82,9 +82,12 @@ def test_auto_gives_photographs_to_effects(rng):
 
 
 class PlainSpikeAndSlab(Prior):
+    def __init__(self, odds):
+        self.odds = odds
+
     def posterior(self, r, r_var):
         gain = 1 / (1 + r_var)
-        active = 1 / (1 + 13 / np.sqrt(1 - gain) * np.exp(-0.5 * gain * r**2 / r_var))
+        active = 1 / (1 + self.odds / np.sqrt(1 - gain) * np.exp(-0.5 * gain * r**2 / r_var))
         return Posterior(active * gain * r, active * gain * (r_var + (1 - active) * gain * r**2))
 
 
@@ -95,7 +98,7 @@ class PlainSpikeAndSlab(Prior):
         BernoulliGaussian(np.full(56, 4 / 56), 0, 1),
         GaussianMixture(),
         GaussianMixture(per_atom=True),
-        PlainSpikeAndSlab(),
+        PlainSpikeAndSlab(13),
     ],
 )
 def test_other_priors(prior, problem):

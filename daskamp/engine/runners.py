@@ -1,7 +1,5 @@
-"""Run a step over blocks of samples, through dask, on threads or on the active cluster."""
+"""Run a step over blocks of samples, and sum, return or store what it gives."""
 
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
@@ -9,12 +7,12 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.callbacks import Callback
 from dask.delayed import Delayed, delayed
 from numpy.typing import DTypeLike
 
 from daskamp.arrays import Array
 from daskamp.engine.blas import one_blas_thread
+from daskamp.engine.schedulers import Tick, compute
 from daskamp.solvers.contract import TILE, Sweep
 from daskamp.storage.samples import Samples
 
@@ -22,18 +20,6 @@ _TASK_FLOPS = 2e10  # about 200 ms, against the 2 ms that a cluster spends on a 
 _TASK_ENTRIES = 2**23
 _LEAST_TASKS = 8
 _FAN_IN = 8
-
-Tick = Callable[[int], None]
-
-
-def active_client() -> Any:
-    """The `distributed.Client` in use, or None. It never imports `distributed`."""
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None
 
 
 def rows_per_task(samples: Samples, flops: float, width: int = 0) -> int:
@@ -50,41 +36,6 @@ def _apply(rows: Array, step: Callable[[Array], Any], dtype: DTypeLike) -> Any:
 
 def _add(*terms: Any) -> Any:
     return reduce(add, terms)
-
-
-def _done(size: int, _: Any) -> int:
-    return size
-
-
-def compute(
-    final: Any, parts: Sequence[Any], sizes: Sequence[int], tick: Tick | None, local: bool = False
-) -> Any:
-    """Compute `final`, and report the size of each of the `parts` that it needs as they finish."""
-    client = active_client()
-    if client is None or local:
-        size_of = {part.key: size for part, size in zip(parts, sizes, strict=True)} if tick else {}
-
-        def after(key: Any, *_: Any) -> None:
-            if tick and key in size_of:
-                tick(size_of[key])
-
-        return final.compute(
-            scheduler="threads" if client else None,
-            callbacks=[Callback(posttask=after)._callback, *Callback.active],
-            optimize_graph=False,
-        )
-    from distributed import as_completed
-
-    # Futures for the parts themselves would keep all their results in the workers' memory.
-    marks = [delayed(_done)(size, part) for part, size in zip(parts, sizes, strict=True) if tick]
-    with warnings.catch_warnings():
-        # Data in the graph outlives a worker; scattered data would not.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        result, *futures = client.compute([final, *marks], optimize_graph=False)
-    for _, size in as_completed(futures, with_results=True):
-        if tick:
-            tick(size)
-    return result.result()
 
 
 def _tasks(step: Callable[[Array], Any], blocks: Sequence[Any], dtype: DTypeLike) -> list[Delayed]:

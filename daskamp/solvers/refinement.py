@@ -12,7 +12,6 @@ from daskamp.solvers.contract import TILE, Phase, Status, Sweep
 from daskamp.solvers.pool import Pool
 
 _CALM = 0.25  # the relative change in the noise below which it counts as learned
-_CALM_STEPS = 2
 
 
 def batch_size(atoms: int, per_atom: int) -> int:
@@ -81,19 +80,20 @@ class Refine(Descent):
         given_noise: float | None, size: int,
     ) -> None:  # fmt: skip
         super().__init__(method, dictionary, pool, given_noise)
-        self.size, self.calm_steps = size, 0
+        self.size, self.calm = size, False
+        # After a batch of this size, one pass over all the data is usually enough.
+        self.enough = min(pool.length // 12, len(pool.rows))
 
     def sweep(self) -> Sweep:
-        rows = self.pool.batch(self.size)
-        last = self.calm_steps == _CALM_STEPS - 1
-        return self._sweep(rows, last * min(len(rows) // 8, max(256, self.pool.atoms)))
+        rows, self.last = self.pool.batch(self.size), self.calm and self.size >= self.enough
+        return self._sweep(rows, self.last * min(len(rows) // 8, max(256, self.pool.atoms)))
 
     def update(self, sums: Evidence) -> Status:
         status = self._step(sums)
         if status.settled:
-            self.calm_steps += 1
-            self.size = max(self.size, min(2 * self.size, self.pool.length // 4))
-        return status._replace(settled=self.calm_steps == _CALM_STEPS)
+            grown = max(min(2 * self.size, self.pool.length // 4), min(8 * self.size, self.enough))
+            self.size, self.calm = max(self.size, grown), True
+        return status._replace(settled=status.settled and self.last)
 
 
 class Finish(Descent):

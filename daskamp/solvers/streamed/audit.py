@@ -18,6 +18,10 @@ from daskamp.solvers.streamed.search import Search
 _SUPPORT = 5  # residuals that must agree on a missing atom
 
 
+class _QuickCoder(StreamedCoder):
+    coding = StreamedCoder.learning
+
+
 class Audit(NamedTuple):
     flawed: float  # the share of the samples that the flaws touch
     cost: float  # lower is better: the atoms that a sample uses, plus a penalty for flaws
@@ -26,8 +30,8 @@ class Audit(NamedTuple):
 
 def audit(search: Search, dictionary: Dictionary, evidence: Evidence) -> Audit:
     atoms = unit_rows(dictionary.atoms @ search.lens.inward)
-    rows = search.pool.rows[: max(2048, batch_for_rare_atoms(evidence, len(atoms)))]
-    codes = StreamedCoder(dictionary).codes(rows)
+    rows = search.pool.rows[: max(1024, batch_for_rare_atoms(evidence, len(atoms)))]
+    codes = _QuickCoder(dictionary).codes(rows)
     least = max(16 * dictionary.channel.noise_var, 1e-3 * search.pool.power)
     used = (squared(codes) > least).astype(np.float32)
     flawed = _bent_share(used)

@@ -64,7 +64,7 @@ class Search(Phase):
         self.pool, self.lens = pool, Lens(pool)
         self.features = len(self.lens.outward)
         self.offset = np.zeros(self.features, pool.dtype)
-        self.size = batch_size(pool.atoms, 8)
+        self.size = batch_size(pool.atoms, 4)  # enough while the atoms are still rough
         self.active, self.noise_share = 1.0, 0.04
         nothing = np.zeros((0, self.features), pool.dtype)
         self._continue_from(topped_up(nothing, nothing, 3 * pool.atoms // 2 + 2, pool.rng))
@@ -130,6 +130,7 @@ class Search(Phase):
         if self.reviews == 1:
             self.reviewed = self.atoms
             return
+        self.size = max(self.size, batch_size(wanted, 8))
         kept, energies = prune(self.atoms, self.energy, wanted + wanted // 10 + 1)
         best, energies = prune(kept, energies, wanted)
         self.stable, self.reviewed = float(np.mean(nearest(best, self.reviewed) > 0.9)), self.atoms
