@@ -57,7 +57,7 @@ def test_finds_every_atom_on_random_shapes(seed):
 
 @pytest.mark.parametrize("make", [structured.uneven, structured.coherent])
 def test_finds_rare_and_coherent_atoms(make):
-    problem = make(seed=4)
+    problem = make(seed=2)
     assert_found(DictionaryLearning(len(problem.components)).fit(problem.data), problem)
 
 

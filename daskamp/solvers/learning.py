@@ -17,7 +17,7 @@ from daskamp.solvers.streamed import StreamedCoder, streamed
 
 CODERS: dict[str, type[Coder]] = {coder.name: coder for coder in (StreamedCoder, EffectsCoder)}
 _LEAST_SKILL = 0.03
-_MARGIN = 0.15  # in skill, by which Effects must beat a sound result of Streamed
+_MARGIN = 0.15  # in skill, by which Effects must beat a settled result of Streamed
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ def _best_draft(pool: Pool, start: Dictionary) -> Schedule[tuple[float, Draft]]:
     best = max(scored, key=lambda pair: pair[0])
     rival = yield from effects(pool, start)
     skill = _skill(rival, pool)
-    # A few held-out samples cannot show that one atom is missing, but the audit has.
-    return (skill, rival) if skill > best[0] + _MARGIN * sound else best
+    # Effects' own search misses more atoms, which a few held-out samples hardly show.
+    return (skill, rival) if skill > best[0] + _MARGIN * first.settled else best
 
 
 def _skill(draft: Draft, pool: Pool) -> float:
@@ -86,7 +86,9 @@ def _skill(draft: Draft, pool: Pool) -> float:
     hidden = (pool.held_out - pool.mean)[:, predictor.hidden.ravel()]
     blind, informed = energy(hidden, 1) / hidden.shape[1], predictor.errors(pool.held_out)
     blind, informed = blind + pool.least_noise, informed + pool.least_noise
-    return float(np.log(blind / informed).mean() + np.log(blind.sum() / informed.sum())) / 2
+    # One sample on which the inference fails must not pass for a bad dictionary.
+    capped = [np.minimum(errors, np.quantile(errors, 0.9)).sum() for errors in (blind, informed)]
+    return float(np.log(blind / informed).mean() + np.log(capped[0] / capped[1])) / 2
 
 
 def absorb(fit: Fit, coder: Coder, evidence: Evidence) -> Fit:

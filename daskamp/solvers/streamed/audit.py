@@ -35,7 +35,7 @@ def audit(search: Search, dictionary: Dictionary, evidence: Evidence) -> Audit:
     least = max(16 * dictionary.channel.noise_var, 1e-3 * search.pool.power)
     used = (squared(codes) > least).astype(np.float32)
     flawed = _bent_share(used)
-    partners = _partners(used)
+    partners, energy = _partners(used), evidence.energy.copy()
     for atom, partner in partners.items():
         pair, mutual = [atom, partner], partners.get(partner) == atom
         if mutual and partner < atom:
@@ -43,10 +43,12 @@ def audit(search: Search, dictionary: Dictionary, evidence: Evidence) -> Audit:
         together = used[:, pair].all(1)
         parts = codes[together][:, pair] @ dictionary.atoms[pair] @ search.lens.inward
         # Within the pair's plane, the samples lie along the true atom, or the two true atoms.
-        atoms[pair[: 1 + mutual]] = clusters(parts[:256], 1 + mutual)[0]
+        atoms[pair[: 1 + mutual]], along = clusters(parts[:256], 1 + mutual)
+        if mutual and along[0] > 0.9 * len(parts[:256]):  # one atom was split in two
+            energy[pair] = energy[pair].sum(), 0
         flawed += float(together.mean())
     missing, support = _missing(search, atoms, evidence.worst.rows)
-    kept, _ = prune(atoms, evidence.energy, len(atoms) - len(missing))
+    kept, _ = prune(atoms, energy, len(atoms) - len(missing))
     flawed += support / max(evidence.samples, 1)
     return Audit(flawed, float(used.sum(1).mean()) + 4 * flawed, np.vstack([kept, missing]))
 

@@ -9,7 +9,7 @@ from daskamp.solvers.streamed.coder import StreamedCoder
 from daskamp.solvers.streamed.search import Search
 
 _REPAIRS = 8
-_PATIENCE = 2  # repairs in a row that may fail
+_PATIENCE = 3  # repairs in a row that may fail
 
 
 def streamed(pool: Pool, start: Dictionary) -> Schedule[Draft]:
@@ -24,12 +24,12 @@ def streamed(pool: Pool, start: Dictionary) -> Schedule[Draft]:
         if not settled:
             break
         flawed, cost, mended = audit(search, refine.dictionary, refine.evidence)
-        # At a higher noise level, fewer atoms seem to be used.
+        # A repair that raised the noise has failed, however few atoms now seem to be used.
         noise = refine.dictionary.channel.noise_var
-        if best and noise > 1.3 * best.dictionary.channel.noise_var:
+        if best and noise > 3 * best.dictionary.channel.noise_var:
             break
         failures = 0 if cost < least - flawed else failures + 1
-        if cost < least:
+        if not flawed or cost < least:
             best, least = draft._replace(flawed=flawed > 0), cost
         if not flawed or failures == _PATIENCE:
             break
