@@ -56,8 +56,9 @@ def test_finds_every_atom_on_random_shapes(seed):
 
 
 @pytest.mark.parametrize("make", [structured.uneven, structured.coherent])
-def test_finds_rare_and_coherent_atoms(make):
-    problem = make(seed=2)
+@pytest.mark.parametrize("seed", [2, 4])
+def test_finds_rare_and_coherent_atoms(make, seed):
+    problem = make(seed=seed)
     assert_found(DictionaryLearning(len(problem.components)).fit(problem.data), problem)
 
 

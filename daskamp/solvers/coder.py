@@ -78,6 +78,9 @@ class Coder(ABC):
     def _tile_evidence(self, rows: Array) -> Evidence: ...
 
     @abstractmethod
+    def _tile_codes(self, rows: Array) -> Array: ...
+
+    @abstractmethod
     def _tile_posterior(self, rows: Array) -> Posterior: ...
 
     @abstractmethod
@@ -109,9 +112,6 @@ class Coder(ABC):
 
     def posterior(self, rows: Array) -> Posterior:
         return self._by_tile(rows, variances=True)
-
-    def _tile_codes(self, rows: Array) -> Array:
-        return self._tile_posterior(rows).mean
 
     def _by_tile(self, rows: Array, variances: bool) -> Posterior:
         mean = np.empty((len(rows), len(self.dictionary.atoms)), rows.dtype)
