@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from daskamp.cli.certificates import certificates
 from daskamp.cli.demo import demo
 from daskamp.cli.denoise import denoise
 from daskamp.cli.learn import learn
@@ -26,7 +27,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[learn, denoise, demo],
+    commands=[learn, denoise, demo, certificates],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="daskamp")

@@ -23,8 +23,8 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @job_options
 def denoise(
     image: Path, output: Path, variance: Path | None, model: str | None, sigma: float | None,
-    workers: int | None, memory: str | None, scheduler: str | None, seed: int, overwrite: bool,
-    quiet: bool,
+    workers: int | None, memory: str | None, scheduler: str | None, tls: str | None, seed: int,
+    overwrite: bool, quiet: bool,
 ) -> None:  # fmt: skip
     """Remove white noise from IMAGE, a grey or colour picture or a .npy file.
 
@@ -42,7 +42,7 @@ def denoise(
     _check_outputs(image, outputs, overwrite)
     picture.encoded(picture.pixels, output)  # an unsuitable format fails now, not after the work
     atoms = load(model) if model else None
-    with cluster(workers, memory, scheduler):
+    with cluster(workers, memory, scheduler, tls):
         posterior = images.denoise(
             picture.pixels,
             atoms,

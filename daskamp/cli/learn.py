@@ -22,7 +22,8 @@ from daskamp.errors import ConvergenceWarning
 @job_options
 def learn(
     data: str, output: str, codes: bool, workers: int | None, memory: str | None,
-    scheduler: str | None, seed: int, overwrite: bool, quiet: bool, **settings: Any,
+    scheduler: str | None, tls: str | None, seed: int, overwrite: bool, quiet: bool,
+    **settings: Any,
 ) -> None:  # fmt: skip
     """Learn a dictionary from DATA, a zarr store or .npy file.
 
@@ -36,7 +37,7 @@ def learn(
     model = DictionaryLearning(**settings, random_state=seed, progress=not quiet)
     training_samples(model, data)
     check_output(output, overwrite, data)
-    with cluster(workers, memory, scheduler):
+    with cluster(workers, memory, scheduler, tls):
         fit_and_report(model, data)
         model.save(output, codes_of=data if codes else None, overwrite=overwrite)
     click.echo(f"Wrote {output}")

@@ -15,6 +15,7 @@ _SHARED = [
     click.option("--workers", type=_COUNT, help="Start this many workers on this machine."),
     click.option("--memory", metavar="SIZE", help="Memory for each of those workers, such as 2GB."),
     click.option("--scheduler", metavar="ADDRESS", help="Join a running dask cluster instead."),
+    click.option("--tls", metavar="FOLDER", help="That cluster's certificates, for mutual TLS."),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed; 0 by default."),
     click.option("--overwrite", is_flag=True, help="Replace an earlier result at the output path."),
     click.option("--quiet", "-q", is_flag=True, help="Show no progress."),
@@ -28,7 +29,7 @@ def job_options(command: F) -> F:
 
 
 def cluster(
-    workers: int | None, memory: str | None, scheduler: str | None
+    workers: int | None, memory: str | None, scheduler: str | None, tls: str | None
 ) -> AbstractContextManager[Any]:
     """Where the job runs: on threads unless an option says otherwise."""
     from daskamp.engine.cluster import joined_cluster, local_cluster
@@ -39,6 +40,8 @@ def cluster(
         )
     if memory and not workers:
         raise InputError("--memory is for each worker, so it needs --workers.")
+    if tls is not None and not scheduler:
+        raise InputError("--tls is for joining a running cluster, so it needs --scheduler.")
     if scheduler:
-        return joined_cluster(scheduler)
+        return joined_cluster(scheduler, tls)
     return local_cluster(workers, memory) if workers else nullcontext()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import dask.config
 from dask.utils import parse_bytes
 
+from daskamp.engine.tls import client_security
 from daskamp.errors import InputError
 from daskamp.extras import require
 
@@ -42,13 +44,49 @@ def local_cluster(workers: int, memory: str | None = None) -> Iterator[Any]:
         yield stack.enter_context(distributed.Client(stack.enter_context(cluster)))
 
 
-def joined_cluster(address: str) -> Any:
-    """A client of a running scheduler. TLS settings come from dask's own configuration."""
+def joined_cluster(address: str, tls: str | None = None) -> Any:
+    """A client of a running scheduler.
+
+    `tls` is a folder of certificates. Without it, TLS settings come from dask's own configuration.
+    """
     distributed = require("distributed", "cluster")
+    security = None
+    if tls is not None:
+        security = client_security(tls)
+        address = address if "://" in address else f"tls://{address}"
     try:
-        return distributed.Client(address, timeout="10s")
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"No scheduler could be joined at {address}: {error}") from None
+        return distributed.Client(address, timeout="10s", security=security)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        cause = _why_refused(error, address)
+        raise InputError(f"No scheduler could be joined at {address}: {cause}") from None
+
+
+def _why_refused(error: BaseException, address: str) -> str:
+    """dask's own messages leave the cause out, or bury it under several others."""
+    from distributed.comm import CommClosedError
+
+    chain = [error]
+    while cause := getattr(chain[-1], "real_error", None) or chain[-1].__cause__:
+        chain.append(cause)
+    root, encrypted = chain[-1], address.startswith("tls://")
+    if isinstance(error, TypeError) and "ssl_context" in str(error):
+        return "it needs a client certificate. Give its folder of certificates with --tls."
+    if isinstance(error, RuntimeError) and "encryption required" in str(error):
+        return "TLS is required, so the address must start with tls://."
+    if isinstance(root, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({root.verify_message}). "
+            "Both sides need unexpired certificates of the same authority."
+        )
+    if isinstance(root, ConnectionRefusedError):
+        return "nothing is listening there."
+    if isinstance(root, ssl.SSLError) and "ALERT" in str(root):
+        return f"it refused this client's certificate ({root.reason})."
+    if isinstance(error, CommClosedError) or isinstance(root, ssl.SSLError | ConnectionResetError):
+        if encrypted:
+            return "it hung up. Either it refused this client's certificate, or it has no TLS."
+        return "it hung up. If it requires TLS, give a tls:// address and --tls."
+    return str(error)
 
 
 def _bytes(memory: str) -> int:
