@@ -8,9 +8,12 @@ from daskamp.errors import ConvergenceWarning, InputError
 if TYPE_CHECKING:
     from daskamp import channels, images, priors
     from daskamp.arrays import Posterior
-    from daskamp.estimators.dictionary_learning import DictionaryLearning, load
+    from daskamp.estimators.calibration import Calibration
+    from daskamp.estimators.dictionary_learning import DictionaryLearning
+    from daskamp.estimators.loading import load
 
 __all__ = [
+    "Calibration",
     "ConvergenceWarning",
     "DictionaryLearning",
     "InputError",
@@ -24,7 +27,8 @@ __all__ = [
 # Names load on first use, so that the command line starts without any numerical library.
 _HOMES = {
     "DictionaryLearning": "estimators.dictionary_learning",
-    "load": "estimators.dictionary_learning",
+    "Calibration": "estimators.calibration",
+    "load": "estimators.loading",
     "Posterior": "arrays",
 }
 

@@ -27,6 +27,10 @@ class GaussianNoise(Channel):
         gain = p_var / (p_var + self.noise_var)
         return Posterior(p + gain * (y - p), gain * self.noise_var)
 
+    def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
+        s_var = 1 / (p_var + self.noise_var)
+        return s_var * (y - p), s_var
+
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
         noise = power.dtype.type(self.noise_var)
         _advance(

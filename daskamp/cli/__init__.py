@@ -7,7 +7,7 @@ import click
 from daskamp.cli.certificates import certificates
 from daskamp.cli.demo import demo
 from daskamp.cli.denoise import denoise
-from daskamp.cli.learn import learn
+from daskamp.cli.jobs import calibrate, learn, plan
 from daskamp.errors import InputError
 
 
@@ -27,9 +27,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[learn, denoise, demo, certificates],
+    commands=[learn, calibrate, plan, denoise, demo, certificates],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="daskamp")
 def main() -> None:
-    """Learn dictionaries, with a mean and a variance for every atom and code."""
+    """Learn dictionaries and calibrate instruments, with a variance for everything."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from daskamp.cli.learn import fit_and_report
+from daskamp.cli.jobs import report
 from daskamp.errors import InputError
 from daskamp.extras import require
 
@@ -41,8 +41,7 @@ def demo(output: Path | None, seed: int) -> None:
     model = DictionaryLearning(_ATOMS, random_state=seed, progress=True)
     with local_cluster(workers=2):
         click.echo("Learning on a local cluster of 2 workers. A first run also compiles.")
-        fit_and_report(model, store)
-        model.save(folder / "model.zarr")
+        report(model.fit_to_store(store, folder / "model.zarr"))
         posterior = images.denoise(noisy, model, random_state=seed, progress=True)
     click.echo(
         f"PSNR of '{_TEST}', which was not learned from: {psnr(noisy, clean):.2f} dB before, "

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from daskamp.cli.options import cluster, job_options
+from daskamp.cli.options import Where, job_options
 from daskamp.errors import InputError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -23,8 +23,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @job_options
 def denoise(
     image: Path, output: Path, variance: Path | None, model: str | None, sigma: float | None,
-    workers: int | None, memory: str | None, scheduler: str | None, tls: str | None, seed: int,
-    overwrite: bool, quiet: bool,
+    where: Where, seed: int, overwrite: bool, quiet: bool,
 ) -> None:  # fmt: skip
     """Remove white noise from IMAGE, a grey or colour picture or a .npy file.
 
@@ -42,7 +41,7 @@ def denoise(
     _check_outputs(image, outputs, overwrite)
     picture.encoded(picture.pixels, output)  # an unsuitable format fails now, not after the work
     atoms = load(model) if model else None
-    with cluster(workers, memory, scheduler, tls):
+    with where.cluster():
         posterior = images.denoise(
             picture.pixels,
             atoms,
@@ -57,7 +56,7 @@ def denoise(
 
 
 def _check_outputs(source: Path, outputs: list[Path], overwrite: bool) -> None:
-    from daskamp.storage.results import local_output
+    from daskamp.storage.outputs import local_output
 
     if len({local_output(path) for path in outputs}) < len(outputs):
         raise InputError("--output and --variance name the same file.")

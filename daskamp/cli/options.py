@@ -1,14 +1,16 @@
 """The options that commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
 
 import click
 
 from daskamp.errors import InputError
 
-F = TypeVar("F", bound=Callable[..., Any])
+Command = Callable[..., Any]
 
 _COUNT = click.IntRange(min=1)
 _SHARED = [
@@ -22,26 +24,55 @@ _SHARED = [
 ]
 
 
-def job_options(command: F) -> F:
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
+@dataclass(frozen=True)
+class Where:
+    """Where a job runs: on threads unless an option says otherwise."""
+
+    workers: int | None
+    memory: str | None
+    scheduler: str | None
+    tls: str | None
+
+    def __post_init__(self) -> None:
+        if self.scheduler and (self.workers or self.memory):
+            raise InputError(
+                "--scheduler joins a running cluster, so it takes no --workers or --memory."
+            )
+        if self.memory and not self.workers:
+            raise InputError("--memory is for each worker, so it needs --workers.")
+        if self.tls is not None and not self.scheduler:
+            raise InputError("--tls is for joining a running cluster, so it needs --scheduler.")
+
+    def cluster(self) -> AbstractContextManager[Any]:
+        from daskamp.engine.cluster import joined_cluster, local_cluster
+
+        if self.scheduler:
+            return joined_cluster(self.scheduler, self.tls)
+        return local_cluster(self.workers, self.memory) if self.workers else nullcontext()
+
+    def resources(self) -> Any:
+        """None for a running cluster, which has to be asked."""
+        from daskamp.engine.cluster import memory_bytes
+        from daskamp.engine.plan import Resources
+
+        memory = memory_bytes(self.memory) if self.memory else None
+        return None if self.scheduler else Resources.here(self.workers, memory)
 
 
-def cluster(
-    workers: int | None, memory: str | None, scheduler: str | None, tls: str | None
-) -> AbstractContextManager[Any]:
-    """Where the job runs: on threads unless an option says otherwise."""
-    from daskamp.engine.cluster import joined_cluster, local_cluster
+def with_options(options: Sequence[Callable[[Command], Command]]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
 
-    if scheduler and (workers or memory):
-        raise InputError(
-            "--scheduler joins a running cluster, so it takes no --workers or --memory."
-        )
-    if memory and not workers:
-        raise InputError("--memory is for each worker, so it needs --workers.")
-    if tls is not None and not scheduler:
-        raise InputError("--tls is for joining a running cluster, so it needs --scheduler.")
-    if scheduler:
-        return joined_cluster(scheduler, tls)
-    return local_cluster(workers, memory) if workers else nullcontext()
+    return decorate
+
+
+def job_options(command: Command) -> Command:
+    """The command gets `where`, `seed`, `overwrite` and `quiet`."""
+
+    @wraps(command)
+    def located(workers: Any, memory: Any, scheduler: Any, tls: Any, **options: Any) -> Any:
+        return command(where=Where(workers, memory, scheduler, tls), **options)
+
+    return with_options(_SHARED)(located)

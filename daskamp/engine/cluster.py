@@ -19,6 +19,10 @@ _LEAST_MEMORY = "400MB"  # a worker's libraries take most of this before it hold
 _SETTINGS = {
     # Otherwise a dead worker stalls a sweep for 30 s.
     "distributed.comm.timeouts.connect": "10s",
+    # Tasks are sized to fit. A worker has nothing to spill, so one that paused would never resume.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
     # Trimming the heap after every task slows zarr reads severalfold.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
@@ -28,7 +32,7 @@ _SETTINGS = {
 def local_cluster(workers: int, memory: str | None = None) -> Iterator[Any]:
     """A client of single-threaded worker processes that listen on the loopback address only."""
     distributed = require("distributed", "cluster")
-    limit = "auto" if memory is None else _bytes(memory)
+    limit = "auto" if memory is None else memory_bytes(memory)
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         stack.callback(_restore_environment, dict(os.environ))  # the nanny edits ours too
@@ -89,7 +93,7 @@ def _why_refused(error: BaseException, address: str) -> str:
     return str(error)
 
 
-def _bytes(memory: str) -> int:
+def memory_bytes(memory: str) -> int:
     try:
         size = parse_bytes(memory)
     except ValueError:

@@ -1,17 +1,22 @@
-"""The one loop: it runs a solver's phases, and owns stopping, history and progress."""
+"""The one loop: it runs a solver's phases, and owns stopping, history, checkpoints and progress."""
 
+from collections.abc import Mapping
+from itertools import count
 from time import perf_counter
-from typing import TypedDict
+from typing import Any, TypedDict
 
+from daskamp.engine import runners
 from daskamp.engine.blas import one_blas_thread
+from daskamp.engine.folding import Watch
 from daskamp.engine.progress import Progress
-from daskamp.engine.runners import total
-from daskamp.solvers.contract import Phase, Result, Schedule
+from daskamp.solvers.contract import BlockSweep, Intake, Phase, Result, Schedule, Sweep
+from daskamp.storage.journal import Journal
 from daskamp.storage.samples import Samples
+from daskamp.storage.state import MemoryState, StoredState
 
 
 class Record(TypedDict):
-    """One sweep."""
+    """One step of a phase."""
 
     phase: str
     samples: int
@@ -20,43 +25,82 @@ class Record(TypedDict):
     seconds: float
 
 
-def run(
-    schedule: Schedule[Result], samples: Samples, max_iter: int | None, progress: Progress
-) -> tuple[Result, list[Record]]:
-    """The schedule's result and its history. No phase gets more than `max_iter` sweeps."""
-    history: list[Record] = []
-    with one_blas_thread():
-        try:
-            phase = next(schedule)
-            while True:
-                limit = max_iter or phase.limit
-                phase = schedule.send(_run_phase(phase, samples, limit, history, progress))
-        except StopIteration as end:
-            return end.value, history
+class Loop:
+    """To resume, a schedule runs again from its start, and each phase takes its checkpoint."""
 
+    def __init__(
+        self, samples: Samples, progress: Progress, max_iter: int | None = None,
+        inputs: Mapping[str, Samples] | None = None, journal: Journal | None = None,
+        state: MemoryState | StoredState | None = None,
+    ) -> None:  # fmt: skip
+        """Sweeps are over `samples`, and intakes name `inputs`. A phase gets `max_iter` steps."""
+        self.samples, self.inputs = samples, inputs or {}
+        self.progress, self.max_iter = progress, max_iter
+        self.journal, self.state = journal or Journal(), state or MemoryState()
+        self.history: list[Record] = []
 
-def _run_phase(
-    phase: Phase, samples: Samples, limit: int, history: list[Record], progress: Progress
-) -> bool:
-    for count in range(limit):
-        started, sweep = perf_counter(), phase.sweep()
-        if sweep.rows is None:
-            size = samples.shape[0]
-            progress.stage(f"{phase.name}, pass {count + 1}", size)
-            sums = total(sweep, samples, progress.advance)
-        else:
-            size = len(sweep.rows)
-            if not count:
-                progress.stage(phase.name, unit="sweeps")
-            sums = total(sweep, samples)
-            progress.advance(1)
-        settled, change, noise_var = phase.update(sums)
-        seconds = perf_counter() - started
-        history.append(
-            Record(
-                phase=phase.name, samples=size, change=change, noise_var=noise_var, seconds=seconds
-            )
+    def run(self, schedule: Schedule[Result]) -> Result:
+        names = (f"phase-{number}" for number in count())
+        with one_blas_thread():
+            try:
+                phase = next(schedule)
+                while True:
+                    phase = schedule.send(self._run_phase(phase, next(names)))
+            except StopIteration as end:
+                return end.value
+
+    def _run_phase(self, phase: Phase, name: str) -> bool:
+        steps: list[Record] = []
+        sweeps, settled, limit = 0, False, self.max_iter or phase.limit
+        if saved := self.journal.load(name, getattr(phase, "pool", None)):
+            attributes, steps, sweeps, settled, state = saved
+            vars(phase).update(attributes)
+            self.state.restore(state)
+        shown, started = None, perf_counter()
+        while not settled and len(steps) < limit:
+            sweep = phase.sweep()
+            batch = sweep.rows if isinstance(sweep, Sweep) else None
+            passing = isinstance(sweep, Sweep) and batch is None
+            title = f"{phase.name}, pass {len(steps) + 1}" if passing else phase.name
+            if title != shown:
+                self.progress.stage(
+                    title, *((self.samples.shape[0],) if passing else (None, "sweeps"))
+                )
+            watch = Watch(journal=self.journal, record="sweep", label=(name, sweeps))
+            status = phase.update(self._sums(sweep, watch))
+            shown, sweeps = title, sweeps + 1
+            if status:
+                size = self.samples.shape[0] if batch is None else len(batch)
+                steps.append(
+                    Record(
+                        phase=phase.name,
+                        samples=size,
+                        change=float(status.change),
+                        noise_var=float(status.noise_var),
+                        seconds=perf_counter() - started,
+                    )
+                )
+                settled, started = bool(status.settled), perf_counter()
+                self.progress.advance(not passing)
+            # What is dropped from a stored state must not be needed by the last checkpoint.
+            stored = self.state.shared and not isinstance(sweep, Sweep)
+            if stored or self.journal.due or settled or len(steps) == limit:
+                saved = phase.__getstate__(), steps, sweeps, settled, self.state.snapshot()
+                self.journal.save(name, saved)
+            self.state.drop(phase.obsolete)
+        self.history += steps
+        return settled
+
+    def _sums(self, sweep: Sweep | BlockSweep | Intake, watch: Watch) -> Any:
+        if isinstance(sweep, Sweep):
+            tick = self.progress.advance if sweep.rows is None else None
+            return runners.total(sweep, self.samples, tick, watch)
+        self.state.prepare(sweep.writes)
+        if not self.state.shared:
+            watch = Watch()  # the blocks of half a sweep would be lost with the process
+        if isinstance(sweep, BlockSweep):
+            return runners.over_state(sweep, self.state, watch)
+        source = (
+            self.inputs[sweep.source] if isinstance(sweep.source, str) else Samples(sweep.source)
         )
-        if settled:
-            return True
-    return False
+        return runners.take_in(sweep, source, self.state, watch)

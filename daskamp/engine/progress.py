@@ -1,5 +1,6 @@
 """A progress bar for the phases of a job."""
 
+import sys
 from typing import Self
 
 from tqdm.auto import tqdm
@@ -23,6 +24,10 @@ class Progress:
         self.__exit__()
         if self._shown:
             self._bar = tqdm(desc=name, total=total, unit=f" {unit}", unit_scale=bool(total))
+
+    def note(self, text: str) -> None:
+        if self._shown:
+            tqdm.write(text, sys.stderr)
 
     def advance(self, count: int) -> None:
         if self._bar is not None:

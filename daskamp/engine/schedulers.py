@@ -1,17 +1,29 @@
-"""Compute a dask graph on the active cluster, or on threads, and report its progress."""
+"""Compute groups of dask tasks on the active cluster or on threads, and hand over the results."""
 
 import sys
+import uuid
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
+import dask.base
+import dask.config
+import dask.threaded
 from dask.callbacks import Callback
-from dask.delayed import delayed
+from dask.optimization import cull
+from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, Task, TaskRef
 
-Tick = Callable[[int], None]
+
+class Group(NamedTuple):
+    tasks: dict[Any, Any]
+    result: Any  # the key of one of them
+    inputs: list[Any]  # the keys that they need from the graph of a user's dask array
 
 
-def _active_client() -> Any:
+def active_client() -> Any:
     """The `distributed.Client` in use, or None. It never imports `distributed`."""
     if "distributed" not in sys.modules:
         return None
@@ -21,36 +33,80 @@ def _active_client() -> Any:
         return None
 
 
-def _done(size: int, _: Any) -> int:
-    return size
+def threads() -> int:
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def compute(
-    final: Any, parts: Sequence[Any], sizes: Sequence[int], tick: Tick | None, local: bool = False
-) -> Any:
-    """Compute `final`, and report the size of each of the `parts` that it needs as they finish."""
-    client = _active_client()
+    shared: DataNode, groups: Sequence[Group], upstream: Mapping[Any, Any],
+    receive: Callable[[Any], None], local: bool,
+) -> None:  # fmt: skip
+    """Give each group's result to `receive`, in order. Any task may use the `shared` node."""
+    client = active_client()
     if client is None or local:
-        size_of = {part.key: size for part, size in zip(parts, sizes, strict=True)} if tick else {}
+        _on_threads(shared, groups, upstream, receive, ours=client is not None)
+        return
+    from distributed import KilledWorker
 
-        def after(key: Any, *_: Any) -> None:
-            if tick and key in size_of:
-                tick(size_of[key])
+    try:
+        for result in _on_cluster(client, shared, groups, upstream):
+            receive(result)
+    except KilledWorker as error:
+        raise OSError(f"Workers keep dying, perhaps for want of memory. {error}") from None
+    except CancelledError as error:
+        raise OSError(f"The cluster dropped the work: {error}") from None
 
-        return final.compute(
-            scheduler="threads" if client else None,
-            callbacks=[Callback(posttask=after)._callback, *Callback.active],
-            optimize_graph=False,
-        )
-    from distributed import as_completed
 
-    # Futures for the parts themselves would keep all their results in the workers' memory.
-    marks = [delayed(_done)(size, part) for part, size in zip(parts, sizes, strict=True) if tick]
+def _after(_: Any, __: Any) -> None:
+    """Does nothing, but a chain of these makes dask take the groups in order."""
+
+
+def _on_threads(
+    shared: DataNode, groups: Sequence[Group], upstream: Mapping[Any, Any],
+    receive: Callable[[Any], None], ours: bool,
+) -> None:  # fmt: skip
+    graph, name = {**upstream, shared.key: shared}, f"after-{uuid.uuid4().hex}"
+    graph[name, -1] = DataNode((name, -1), None)
+    for index, group in enumerate(groups):
+        link = Task((name, index), _after, TaskRef((name, index - 1)), TaskRef(group.result))
+        graph.update({**group.tasks, link.key: link})
+    wanted, waiting = [group.result for group in reversed(groups)], dict[Any, Any]()
+    results = set(wanted)
+
+    def finished(key: Any, value: Any, *_: Any) -> None:
+        if key in results:
+            waiting[key] = value
+        while wanted and wanted[-1] in waiting:
+            receive(waiting.pop(wanted.pop()))
+
+    get = (None if ours else dask.base.get_scheduler()) or dask.threaded.get
+    options: Any = {"callbacks": [Callback(posttask=finished)._callback, *Callback.active]}
+    with ExitStack() as stack:
+        if get is dask.threaded.get:  # a pool of our own, so that no task outlives an error
+            options["pool"] = stack.enter_context(ThreadPoolExecutor(threads()))
+        get(graph, (name, len(groups) - 1), **options)
+
+
+def _on_cluster(
+    client: Any, shared: DataNode, groups: Sequence[Group], upstream: Mapping[Any, Any]
+) -> Iterator[Any]:
+    """Each group is a graph of its own, so a dead worker costs only what was not yet collected."""
     with warnings.catch_warnings():
-        # Data in the graph outlives a worker; scattered data would not.
+        # Data in a graph outlives a worker; scattered data would not.
         warnings.filterwarnings("ignore", "Sending large graph")
-        result, *futures = client.compute([final, *marks], optimize_graph=False)
-    for _, size in as_completed(futures, with_results=True):
-        if tick:
-            tick(size)
-    return result.result()
+        held = client.get({shared.key: shared}, shared.key, sync=False)
+        futures = [
+            client.get(
+                {**(cull(upstream, group.inputs)[0] if group.inputs else {}), **group.tasks},
+                group.result,
+                sync=False,
+                priority=-index,
+            )
+            for index, group in enumerate(groups)
+        ][::-1]
+    try:
+        while futures:
+            yield futures.pop().result()
+    finally:
+        for future in *futures, held:
+            future.release()

@@ -3,14 +3,17 @@
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from daskamp.channels import GaussianNoise
 from daskamp.errors import InputError
-from daskamp.priors import Prior
-from daskamp.solvers.learning import CODERS
+from daskamp.priors import BernoulliGaussian, Prior
+from daskamp.solvers.effects import EffectsCoder
+from daskamp.solvers.problem import Problem
 from daskamp.storage.samples import Samples
 
-# Each task holds Φ and several sums of its size, and the search holds matrices of atoms by atoms.
-MOST_ATOMS, MOST_ENTRIES = 2**14, 2**26
+# Each task holds a few numbers for every atom and every feature.
+_MOST_ATOMS, _MOST_FEATURES, _MOST_ENTRIES = 2**18, 2**24, 2**36
 
 
 def whole_number(name: str, value: Any, least: int, optional: bool = False) -> None:
@@ -20,20 +23,15 @@ def whole_number(name: str, value: Any, least: int, optional: bool = False) -> N
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
 
 
-def training_samples(model: Any, data: Any) -> Samples:
-    """The data, opened, once they and the model's settings are known to suit each other."""
-    _check_settings(model)
-    samples = Samples.open(data, model.sample_axis)
-    _check_sizes(model, samples)
-    return samples
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {list(choices)}, not {value!r}.")
 
 
-def _check_settings(model: Any) -> None:
-    whole_number("n_components", model.n_components, 1)
+def check_shared_settings(model: Any, methods: tuple[str, ...]) -> None:
     whole_number("max_iter", model.max_iter, 1, optional=True)
     whole_number("random_state", model.random_state, 0, optional=True)
-    if model.method not in ("auto", *CODERS):
-        raise InputError(f"method must be one of {['auto', *CODERS]}, not {model.method!r}.")
+    one_of("method", model.method, ("auto", *methods))
     if model.sample_axis not in (0, 1):
         raise InputError(f"sample_axis must be 0 or 1, not {model.sample_axis!r}.")
     if not isinstance(model.prior, Prior | None):
@@ -42,23 +40,38 @@ def _check_settings(model: Any) -> None:
         raise InputError(
             f"channel must be a daskamp.channels.GaussianNoise, not {model.channel!r}."
         )
-    if model.prior and model.method != "auto" and not CODERS[model.method].supports(model.prior):
+    if model.prior and model.method == "effects" and not EffectsCoder.supports(model.prior):
         raise InputError(
-            f"method={model.method!r} does not support the prior {type(model.prior).__name__}. "
+            f"method='effects' does not support the prior {type(model.prior).__name__}. "
             "Use BernoulliGaussian, or method='streamed'."
         )
 
 
-def _check_sizes(model: Any, samples: Samples) -> None:
-    atoms, (length, features) = model.n_components, samples.shape
+def problem_of(model: Any, samples: Samples, atoms: int, **more: Any) -> Problem:
+    """What the solver is asked, once the data and the settings are known to suit each other."""
+    length, features = samples.shape
     if features < 2:
         raise InputError("A sample needs at least 2 features, and these have 1. Check sample_axis.")
-    if atoms > MOST_ATOMS or atoms * features > MOST_ENTRIES:
+    if atoms > _MOST_ATOMS or features > _MOST_FEATURES or atoms * features > _MOST_ENTRIES:
         raise InputError(
-            f"n_components={atoms} with {features} features is past the limit of {MOST_ATOMS} "
-            f"atoms and {MOST_ENTRIES} entries in the dictionary."
+            f"{atoms} atoms of {features} features are past the limit of {_MOST_ATOMS} atoms, "
+            f"{_MOST_FEATURES} features and {_MOST_ENTRIES} entries."
             + " If the samples lie along the other axis, set sample_axis."
             * (features > length)
         )
-    if model.prior:
-        model.prior.check(atoms, samples.dtype)
+    prior = (model.prior or BernoulliGaussian(mean=0.0, per_atom=True)).as_given()
+    prior.check(atoms, samples.dtype)
+    channel, seed = (model.channel or GaussianNoise()).as_given(), model.random_state
+    seed = int(np.random.default_rng().integers(2**62) if seed is None else seed)
+    return Problem(samples.shape, samples.dtype, atoms, prior, channel, seed, **more)
+
+
+def plain_settings(model: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    values = {
+        name: getattr(model, name)
+        for name in (*names, "method", "max_iter", "sample_axis", "random_state")
+    }
+    return {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in values.items()
+    }

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from daskamp.arrays import Array, Posterior, energy, unit_rows
 from daskamp.channels import GaussianNoise
-from daskamp.engine import loop, runners
+from daskamp.engine import runners
 from daskamp.engine.blas import one_blas_thread
+from daskamp.engine.loop import Loop
 from daskamp.engine.progress import Progress
 from daskamp.errors import InputError
 from daskamp.estimators.dictionary_learning import DictionaryLearning
@@ -106,7 +107,7 @@ def _busy_patches(scaled: Array, size: int, rng: np.random.Generator) -> Array:
 def _learned(examples: Array, atoms: int, rng: np.random.Generator, progress: Progress) -> Array:
     pool = Pool(examples, len(examples), min(atoms, len(examples) // 24 + 1), rng)
     start = Dictionary(examples[:0], pool.mean, BernoulliGaussian(), GaussianNoise(1))
-    return loop.run(sketch(pool, start, _SWEEPS), Samples(examples), None, progress)[0].atoms
+    return Loop(Samples(examples), progress).run(sketch(pool, start, _SWEEPS)).atoms
 
 
 def _tuned_to(examples: Array, atoms: Array, size: int) -> Dictionary:

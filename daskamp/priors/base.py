@@ -1,6 +1,7 @@
 """The contract that every prior meets."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -37,12 +38,30 @@ class Prior(Parametric, ABC):
         """One step of expectation maximisation on the parameters that are learned."""
         return self
 
+    def part(self, atoms: slice) -> Self:
+        """The prior of these atoms alone. Needed only if it differs from atom to atom."""
+        return self
+
+    def joined(self, statistics: Sequence[Array]) -> Array:
+        """The statistics of all the atoms, from those of consecutive parts."""
+        return np.sum(statistics, 0)
+
+    def stretched(self, scale: Array) -> "Prior | None":
+        """The prior of scale · x, with a scale for each atom, if it has a closed form."""
+        return None
+
     def advance(self, x: Array, back: Array, lanes: Lanes) -> None:
         """Move x, in place, towards its posterior mean given r = x + r_var · back.
 
         Fills `lanes.var_sum` and `lanes.move`. Override it only to fuse the passes.
         """
+        self.advance_some(x, back, lanes, None)
+
+    def advance_some(self, x: Array, back: Array, lanes: Lanes, free: Array | None) -> None:
+        """`advance`, with the entries that are not `free` known to be zero."""
         mean, var = self.posterior(x + lanes.r_var * back, lanes.r_noise)
+        if free is not None:
+            mean, var = mean * free, var * free
         _advance(x, mean, var, lanes.damping, lanes.var_sum, lanes.move)
 
 

@@ -1,6 +1,6 @@
 """A Gaussian slab, with or without a spike at zero."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -42,6 +42,10 @@ class _Slab(ComponentPrior):
         mean, var = np.empty_like(tile), np.empty(tile.shape, noise.dtype)
         _posterior(tile, noise, *self.table(len(tile), tile.dtype), mean, var)
         return Posterior(mean.reshape(np.shape(r)), var.reshape(np.shape(r)))
+
+    def stretched(self, scale: Array) -> Self:
+        moments: Any = {"mean": self._known("mean") * scale, "var": self._known("var") * scale**2}
+        return replace(self, **moments)
 
     def advance(self, x: Array, back: Array, lanes: Lanes) -> None:
         sums = lanes.damping, lanes.var_sum, lanes.move

@@ -1,7 +1,8 @@
 """What the priors that are built from Gaussian components share: layout and parameter updates."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -37,6 +38,15 @@ class ComponentPrior(Prior):
                 )
             if np.iscomplexobj(value) and np.dtype(dtype).kind != "c":
                 raise InputError(f"{label} is complex, but the data are real.")
+
+    def part(self, atoms: slice) -> Self:
+        values = {name: np.asarray(getattr(self, name)) for name in self.parameters}
+        shared = len(self._shared_shape())
+        cut: Any = {name: value[atoms] for name, value in values.items() if value.ndim > shared}
+        return replace(self, **cut)
+
+    def joined(self, statistics: Sequence[Array]) -> Array:
+        return np.concatenate(statistics, 1)
 
     def _for_each_atom(self, name: str, atoms: int, dtype: DTypeLike) -> Array:
         return np.full((atoms, *self._shared_shape()), self._known(name), dtype)

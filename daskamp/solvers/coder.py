@@ -1,7 +1,7 @@
 """A dictionary, and what a method must be able to do with one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 from typing import ClassVar
@@ -11,17 +11,19 @@ import numpy as np
 from daskamp.arrays import Array, Posterior, real_dtype, squared, unit_rows
 from daskamp.channels import GaussianNoise
 from daskamp.priors import Prior
-from daskamp.solvers.contract import Sums, Sweep, tiles
+from daskamp.solvers.contract import ALL, Sums, Sweep, tiles
 
 
 @dataclass(frozen=True)
 class Dictionary:
     """The model `sample = offset + code @ atoms + noise`."""
 
-    atoms: Array  # (N, M), unit rows
+    atoms: Array  # (N, M); unit rows, except in calibration
     offset: Array
     prior: Prior
     channel: GaussianNoise
+    # The share of the channel's variance that stands for the uncertainty of the atoms.
+    blur_share: float = field(default=0.0, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -95,15 +97,25 @@ class Coder(ABC):
         """The variance of each entry of the atoms and offset, given these samples alone."""
 
     @property
+    def normalised(self) -> Dictionary:
+        """The same model, with atoms of length one."""
+        return self.dictionary
+
+    @property
+    def unknowns(self) -> int:
+        """The numbers that are fitted for each feature."""
+        return len(self.dictionary.atoms)
+
+    @property
     def flops(self) -> float:
         return 2.0 * self.products * self.dictionary.atoms.size
 
-    def sweep(self, rows: Array | None) -> Sweep:
-        return Sweep(self.evidence, self.flops, rows)
+    def sweep(self, rows: Array | None, part: slice = ALL) -> Sweep:
+        return Sweep(self.evidence, self.flops, rows, part)
 
     def evidence(self, rows: Array) -> Evidence:
         # A row of zeros is a gap in the record: it would pass for a sample without noise.
-        recorded = rows.any(1)
+        recorded = rows[:, : self.dictionary.atoms.shape[1]].any(1)
         rows = rows if recorded.all() else rows[recorded]
         return reduce(add, map(self._tile_evidence, tiles(rows) or [rows]))
 
@@ -137,3 +149,11 @@ class Coder(ABC):
         return replace(
             model, atoms=unit_rows(model.atoms + move[:-1]), offset=model.offset + move[-1]
         )
+
+    def updated(self, evidence: Evidence, move: Array) -> Dictionary:
+        """The dictionary after this move and an EM step on the prior."""
+        return replace(self.moved(move), prior=self.dictionary.prior.updated(evidence.prior))
+
+    def spent(self, evidence: Evidence) -> Evidence:
+        """The same samples' evidence, once a Newton step on it has led to this dictionary."""
+        return replace(evidence, gradient=np.zeros_like(evidence.gradient))

@@ -1,15 +1,16 @@
 """The bounded set of samples that batches are drawn from."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from daskamp.arrays import Array, energy, normal
+from daskamp.arrays import Array, energy, normal, squared
 from daskamp.errors import InputError
 
-_PLACES = 256
 _SPECTRUM_ROWS = 4096
+ALL_ZERO = "The samples are all zero: there is nothing to learn from."
 
 
 def pool_capacity(features: int, atoms: int) -> int:
@@ -17,23 +18,42 @@ def pool_capacity(features: int, atoms: int) -> int:
     return max(min(2**16, 2**25 // features), 32 * atoms)
 
 
-def pool_row_numbers(length: int, capacity: int) -> Array:
+def pool_row_numbers(shape: tuple[int, int], capacity: int) -> Array:
     """Runs of rows from places spread over the data, because real files are sorted."""
+    length, entries = shape[0], shape[0] * shape[1]
     if length <= capacity:
         return np.arange(length)
-    run = -(-capacity // _PLACES)
-    starts = np.arange(_PLACES) * (length - run) // (_PLACES - 1)
+    # Each place costs a stored chunk, and 256 of them would be most of a store of a few GB.
+    places = 256 if entries < 2**27 else int(np.clip(entries >> 23, 64, 256))
+    run = -(-capacity // places)
+    starts = np.arange(places) * (length - run) // (places - 1)
     return np.unique(starts[:, None] + np.arange(run))
+
+
+def least_noise(power: float, dtype: np.dtype[Any]) -> float:
+    """The lowest noise that this type can tell from entries of this variance."""
+    precision = np.finfo(dtype)
+    low, high = float(precision.tiny) ** 0.3, float(precision.max) ** 0.3
+    if not power:
+        raise InputError(ALL_ZERO)
+    if not low < power**0.5 < high:
+        raise InputError(
+            f"The samples vary by about {power**0.5:.1e}, but {dtype} allows only "
+            f"{low:.0e} to {high:.0e}. Change their units."
+        )
+    return power * max(float(precision.eps) ** 1.4, 1e-14)
 
 
 class Pool:
     """Shuffled samples, a few of them held out, and what their second moments say."""
 
+    has_pilots = False
+
     def __init__(self, rows: Array, length: int, atoms: int, rng: np.random.Generator) -> None:
         self.length, self.atoms, self.rng = length, atoms, rng
         rows = rows[rng.permutation(np.flatnonzero(rows.any(1)))]
         if not len(rows):
-            raise InputError("The samples are all zero: there is nothing to learn from.")
+            raise InputError(ALL_ZERO)
         spare = min(256, len(rows) // 16)
         self.held_out, self.rows = rows[:spare], rows[spare:]
         self.features, self.dtype = rows.shape[1], rows.dtype
@@ -42,22 +62,27 @@ class Pool:
         self.centred = self.rows[: max(_SPECTRUM_ROWS, 8 * atoms)] - self.mean
         spread = energy(self.centred.astype(wide), 1).mean() / self.features
         self.power = float(spread or np.abs(self.mean).max().astype(float) ** 2)  # of an entry
-        precision = np.finfo(rows.dtype)
-        self.least_noise = self.power * max(float(precision.eps) ** 1.4, 1e-14)
-        low, high = float(precision.tiny) ** 0.3, float(precision.max) ** 0.3
-        if not low < self.power**0.5 < high:
-            raise InputError(
-                f"The samples vary by about {self.power**0.5:.1e}, but {rows.dtype} allows only "
-                f"{low:.0e} to {high:.0e}. Change their units."
-            )
+        self.least_noise = least_noise(self.power, rows.dtype)
         self._next = 0
+
+    @property
+    def position(self) -> tuple[int, Any]:
+        """All that changes as a pool is used, and so all that a checkpoint needs of it."""
+        return self._next, self.rng.bit_generator.state
+
+    @position.setter
+    def position(self, position: tuple[int, Any]) -> None:
+        self._next, self.rng.bit_generator.state = position
 
     def batch(self, size: int) -> Array:
         """The next rows in turn, so that none is used twice before all are used once."""
-        if size >= len(self.rows):
-            return self.rows
-        start, self._next = self._next, (self._next + size) % len(self.rows)
-        return self.rows.take(np.arange(start, start + size), 0, mode="wrap")
+        self._next += size * (size < len(self.rows))
+        return _in_turn(self.rows, self._next - size, size)
+
+    @property
+    def total_power(self) -> float:
+        """Of an entry, with the mean left in."""
+        return self.power + float(squared(self.mean).mean())
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:
@@ -76,3 +101,24 @@ class Pool:
     def dead_features(self) -> Array:
         """Which features never vary, and so carry no noise."""
         return (self.centred == self.centred[0]).all(0) & (len(self.centred) > 16)
+
+
+class PilotPool(Pool):
+    """Each row ends with its known codes, or NaN. Every batch has pilots, as they set the scale."""
+
+    has_pilots = True
+
+    def __init__(self, rows: Array, length: int, atoms: int, rng: np.random.Generator) -> None:
+        super().__init__(rows[:, :-atoms], length, atoms, rng)
+        self.rows = rows[rng.permutation(len(rows))]
+        blind = np.isnan(self.rows[:, -atoms:]).all(1)
+        self._kinds = np.flatnonzero(blind), np.flatnonzero(~blind)
+
+    def batch(self, size: int) -> Array:
+        self._next += size
+        chosen = [_in_turn(kind, self._next - size, size) for kind in self._kinds]
+        return self.rows[np.concatenate(chosen)]
+
+
+def _in_turn(rows: Array, start: int, size: int) -> Array:
+    return rows if size >= len(rows) else rows[np.arange(start, start + size) % len(rows)]

@@ -7,7 +7,9 @@ import numpy as np
 from daskamp.arrays import Array, energy, unit_rows
 from daskamp.solvers.coder import Coder, Dictionary
 from daskamp.solvers.contract import Sums
+from daskamp.solvers.pool import Pool
 
+LEAST_SKILL = 0.03
 _FOLDS = 2  # each hides a different tenth of the features
 
 
@@ -41,3 +43,20 @@ class Predictor:
 
     def total(self, rows: Array) -> SquaredError:
         return SquaredError(len(rows), float(self.errors(rows).sum()))
+
+
+def skill(method: type[Coder], dictionary: Dictionary, pool: Pool) -> float:
+    """How much better than the mean it predicts hidden features of the held-out samples.
+
+    A log ratio of errors: half that of a typical sample, and half that of their total, so that
+    neither the largest samples nor the easiest decide.
+    """
+    if not len(pool.held_out):
+        return 0.0
+    predictor = Predictor(method, dictionary)
+    hidden = (pool.held_out - pool.mean)[:, predictor.hidden.ravel()]
+    blind, informed = energy(hidden, 1) / hidden.shape[1], predictor.errors(pool.held_out)
+    blind, informed = blind + pool.least_noise, informed + pool.least_noise
+    # One sample on which the inference fails must not pass for a bad dictionary.
+    capped = [np.minimum(errors, np.quantile(errors, 0.9)).sum() for errors in (blind, informed)]
+    return float(np.log(blind / informed).mean() + np.log(capped[0] / capped[1])) / 2

@@ -4,7 +4,7 @@ With the rows of Φ made orthogonal (`operators.rotated`) it is unitary AMP. Eve
 and stopped on its own, so its answer does not depend on its neighbours.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,16 @@ from daskamp.operators import Operator
 from daskamp.priors import Prior
 
 _LANE_GROUP = 32  # tiles shrink to multiples of this, which keeps the passes vectorised
+_STUCK = 3  # r_noise over r_var, beyond which a sample has settled on the wrong atoms
+
+
+def variance_correction(r_var: Array, r_noise: Array, rotated_x_var: Array | float) -> Array:
+    """For each sample, the factor from the prior's posterior variance to the error of its codes.
+
+    Unitary AMP's r_var exceeds the exact one, that of expectation propagation, by x_var. And a
+    sample that is stuck fits part of its error, which s therefore does not show.
+    """
+    return np.maximum(1 - rotated_x_var / r_var, 0.3) * np.clip(r_noise / r_var / 1.3, 1, 80) ** 0.5
 
 
 @dataclass
@@ -27,13 +37,15 @@ class Tile:
     x: Array
     s: Array
     lanes: Lanes
+    free: Array | None = None  # the entries of x that are not known to be zero; None for all
 
     def take(self, columns: Array) -> "Tile":
         y, x, s, table = (
             part.take(columns, 1, mode="clip")
             for part in (self.y, self.x, self.s, self.lanes.table)
         )
-        return Tile(y, x, s, Lanes(table))
+        free = None if self.free is None else self.free.take(columns, 1)
+        return Tile(y, x, s, Lanes(table), free)
 
     def put(self, columns: Array, part: "Tile") -> None:
         _put(self.x, columns, part.x)
@@ -50,8 +62,10 @@ class Recursion:
     channel: Channel
     steps: int
     tolerance: float
+    damping: tuple[float, float] = (1.0, 0.1)  # at first, and the heaviest that swings lead to
+    most_excess: float = np.inf  # of r_noise over r_var
 
-    def run(self, y: Array, start: Posterior | None = None) -> Tile:
+    def run(self, y: Array, start: Posterior | None = None, free: Array | None = None) -> Tile:
         """`start` holds codes to start from, which are overwritten, and their variances."""
         power, samples = self.operator.power, y.shape[1]
         z = np.zeros_like(y)
@@ -60,12 +74,34 @@ class Recursion:
             x_var = energy(y, 0) / power.sum()
         else:
             x, x_var = start
+            if free is not None:
+                x *= free
             self.operator.forward(x, z)
-        tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype))
+        tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype), free)
         tile.lanes.damping[:], tile.lanes.x_var[:] = 1, x_var
         self._output_half(tile, z)
+        tile.lanes.damping[:] = self.damping[0]
         self._iterate(tile, z, np.empty_like(x), self.steps)
         return tile
+
+    def retry(self, tile: Tile) -> None:
+        """Run the samples that are stuck again, and keep those that come free.
+
+        Measuring r_noise steadies most samples, but lets a few excuse a wrong choice of atoms.
+        """
+        failed = np.flatnonzero(tile.lanes.r_noise > _STUCK * tile.lanes.r_var)
+        if len(failed):
+            part = tile.take(failed)
+            with np.errstate(all="ignore"):
+                again = replace(self, damping=(0.7, 0.5), most_excess=2).run(
+                    part.y, None, part.free
+                )
+                lanes = again.lanes
+                lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
+            better = np.flatnonzero(
+                lanes.r_noise < _STUCK * np.minimum(lanes.r_var, part.lanes.r_noise)
+            )
+            tile.put(failed[better], again.take(better))
 
     def observed(self, tile: Tile) -> Array:
         """r: the codes, seen through Gaussian noise of variance `lanes.r_noise`."""
@@ -76,7 +112,10 @@ class Recursion:
     def _iterate(self, tile: Tile, z: Array, back: Array, steps: int) -> None:
         for steps_left in reversed(range(steps)):
             self.operator.adjoint(tile.s, back)
-            self.prior.advance(tile.x, back, tile.lanes)
+            if tile.free is None:
+                self.prior.advance(tile.x, back, tile.lanes)
+            else:
+                self.prior.advance_some(tile.x, back, tile.lanes, tile.free)
             _follow_codes(len(tile.x), tile.lanes.table)
             self.operator.forward(tile.x, z)
             moving = self._output_half(tile, z)
@@ -92,7 +131,8 @@ class Recursion:
 
     def _output_half(self, tile: Tile, z: Array) -> int:
         self.channel.advance(tile.y, z, tile.s, self.operator.power, tile.lanes)
-        return _follow_residuals(len(tile.x), len(tile.y), self.tolerance, tile.lanes.table)
+        limits = self.tolerance, self.damping[1], min(float(self.most_excess), 1e30)
+        return _follow_residuals(len(tile.x), len(tile.y), *limits, tile.lanes.table)
 
 
 def _narrowed(buffer: Array, width: int) -> Array:
@@ -117,20 +157,22 @@ def _follow_codes(atoms: int, table: Any) -> None:
 
 
 @kernel
-def _follow_residuals(atoms: int, features: int, tolerance: float, table: Any) -> int:
+def _follow_residuals(
+    atoms: int, features: int, tolerance: float, heaviest: float, most_excess: float, table: Any
+) -> int:
     """Set the variance of r, damp the samples that swing, and count those still moving."""
     damping, x_var, r_var, r_noise, s_precision, s_energy, var_sum, move, last_move, steps = table
     moving = 0
     for t in range(table.shape[1]):
         r_var[t] = atoms / s_precision[t]
-        r_noise[t] = r_var[t] * max(s_energy[t] / s_precision[t], 0.8)
+        r_noise[t] = r_var[t] * min(max(s_energy[t] / s_precision[t], 0.8), most_excess)
         # While a sample's variance dwarfs the noise, a small move means slow progress, not the end.
         noise_share = 1 - x_var[t] * s_precision[t] / features
         if steps[t] >= 2 and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * var_sum[t]:
             damping[t] = 0
         elif steps[t] >= 2 and move[t] > last_move[t]:
             brake = 0.5 if move[t] > 3 * last_move[t] else 0.88
-            damping[t] = min(damping[t], max(brake * damping[t], 0.1))
+            damping[t] = min(damping[t], max(brake * damping[t], heaviest))
         last_move[t] = move[t]
         moving += damping[t] > 0
     return moving

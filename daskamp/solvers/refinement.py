@@ -1,14 +1,14 @@
 """The phases that both methods end with: refine on batches, then finish on all the data."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskamp.arrays import Array, squared
+from daskamp.arrays import Array, squared, unit_rows
 from daskamp.solvers.atoms import change
 from daskamp.solvers.coder import Coder, Dictionary, Evidence
-from daskamp.solvers.contract import TILE, Phase, Status, Sweep
+from daskamp.solvers.contract import ALL, TILE, Phase, Status, Sweep
 from daskamp.solvers.pool import Pool
 
 _CALM = 0.25  # the relative change in the noise below which it counts as learned
@@ -30,6 +30,7 @@ class Draft(NamedTuple):
     method: type[Coder]
     dictionary: Dictionary
     settled: bool
+    var: Array  # as `Coder.variance` gives it
     flawed: bool = False  # an audit found something that repair did not mend
 
 
@@ -44,26 +45,29 @@ class Descent(Phase):
         self.method, self.dictionary, self.pool = method, dictionary, pool
         self.given_noise = given_noise
 
-    def _sweep(self, rows: Array | None, worst: int = 0) -> Sweep:
+    def _sweep(self, rows: Array | None, worst: int = 0, part: slice = ALL) -> Sweep:
         self.coder = self.method(self.dictionary, worst)
-        return self.coder.sweep(rows)
+        return self.coder.sweep(rows, part)
+
+    def draft(self, settled: bool) -> Draft:
+        return Draft(self.method, self.dictionary, settled, self.coder.variance(self.evidence))
 
     def _step(self, evidence: Evidence, memory: Array | float = 0.0) -> Status:
         """Settled here means that the noise has stopped changing."""
         before, self.evidence = self.dictionary, evidence
         self.move, noise = self.coder.newton_step(evidence, memory), self._next_noise(evidence)
         self.dictionary = replace(
-            self.coder.moved(self.move),
-            prior=before.prior.updated(evidence.prior),
-            channel=replace(before.channel, var=noise),
+            self.coder.updated(evidence, self.move), channel=replace(before.channel, var=noise)
         )
         calm = abs(noise / before.channel.noise_var - 1) < _CALM
-        return Status(calm, float(change(before.atoms, self.dictionary.atoms).mean()), noise)
+        changes = change(unit_rows(before.atoms), unit_rows(self.dictionary.atoms))
+        return Status(calm, float(changes.mean()), noise)
 
     def _next_noise(self, evidence: Evidence) -> float:
         pool, noise = self.pool, self.dictionary.channel.noise_var
         # Fitting the atoms uses up some of the noise, and a dead feature never had any.
-        freedom = max(1 - pool.atoms / pool.length, 0.5) * (1 - float(pool.dead_features.mean()))
+        freedom = max(1 - self.coder.unknowns / pool.length, 0.5)
+        freedom *= 1 - float(pool.dead_features.mean())
         wanted = self.given_noise or noise * evidence.misfit / max(evidence.samples * freedom, 1e-9)
         return max(
             min(wanted, 4 * noise), self.fastest * noise, self.given_noise or pool.least_noise
@@ -97,7 +101,11 @@ class Refine(Descent):
 
 
 class Finish(Descent):
-    """Passes over all the data, until another would move the atoms less than their error bars."""
+    """Passes over all the data, until another would move the atoms less than their error bars.
+
+    Data much larger than the pool are first taken in interleaved parts that double in size, with
+    a step after each. Later parts then meet atoms that are nearly final, and one pass is enough.
+    """
 
     name, limit = "finish", 12
 
@@ -106,23 +114,47 @@ class Finish(Descent):
         super().__init__(
             draft.method, replace(draft.dictionary, channel=channel), pool, given_noise
         )
-        self.last_size = 0.0
+        self.last_size, self.so_far = 0.0, None
+        doublings = 0 if pool.has_pilots else int(np.log2(max(pool.length / len(pool.rows) / 2, 1)))
+        later = [slice(2**power, None, 2 ** (power + 1)) for power in reversed(range(doublings))]
+        self.parts = [slice(0, None, 2**doublings), *later]
+        # In sorted data an early part may hardly use an atom, which the pool must then hold still.
+        self.memory = 1 / draft.var.mean(1) if doublings else 0.0
 
     def sweep(self) -> Sweep:
-        return self._sweep(None)
+        return self._sweep(None, part=self.parts[0])
 
-    def update(self, sums: Evidence) -> Status:
-        status = self._step(sums)
-        self.var = self.coder.variance(sums) * (
-            status.noise_var / self.coder.dictionary.channel.noise_var
+    def update(self, sums: Any) -> Status | None:
+        if self.so_far is not None:
+            sums += self.coder.spent(self.so_far)
+        if len(self.parts) > 1:
+            self.parts, self.so_far = self.parts[1:], sums
+            if sums.samples:
+                move = self.coder.newton_step(sums, self.memory)
+                self.dictionary = self.coder.updated(sums, move)
+            return None
+        status = self._step(sums, self.memory)
+        staged, self.parts, self.so_far, self.memory = self.so_far is not None, [ALL], None, 0.0
+        self.var, assumed = self.coder.variance(sums), self.coder.dictionary.channel
+        sizes = (squared(self.move[:-1]) / self.var[:-1]).mean(1) * (
+            assumed.noise_var / status.noise_var
         )
-        sizes = (squared(self.move[:-1]) / self.var[:-1]).mean(1)
+        if not self.given_noise:
+            # The misfit was measured before this step, which removes some of it.
+            removed = min(float(sizes.mean()) * self.coder.unknowns / max(sums.samples, 1), 0.2)
+            status = status._replace(
+                noise_var=max(status.noise_var * (1 - removed), self.pool.least_noise)
+            )
+            self.dictionary = replace(
+                self.dictionary, channel=replace(assumed, var=status.noise_var)
+            )
+        self.var *= status.noise_var / assumed.noise_var
         size = float(max(sizes.mean(), sizes.max() / 4))
         # A first pass has nothing to compare with; uncorrelated codes give about this.
         density = sums.uses.sum() / max(sums.samples, 1) / self.pool.features
-        expected = 0.005 + self.pool.atoms / self.pool.length + 8 * density**4
+        expected = 0.005 + self.coder.unknowns / self.pool.length + 8 * density**4
         contraction = min(size / self.last_size if self.last_size else expected, 1)
         # Data that the model only approximates leave a slow drift, which is not worth a pass.
         drifting = bool(self.last_size) and contraction > 0.3 and status.change < 0.01
-        self.last_size = size
+        self.last_size = 0.0 if staged else size
         return status._replace(settled=status.settled and (size * contraction < 0.4 or drifting))

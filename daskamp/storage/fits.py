@@ -1,4 +1,4 @@
-"""A learned dictionary, to and from the arrays of a result store."""
+"""A fit, to and from the members and attributes of a result store."""
 
 from typing import Any
 
@@ -8,29 +8,36 @@ import zarr
 from daskamp.channels import GaussianNoise
 from daskamp.errors import InputError
 from daskamp.priors import BernoulliGaussian, Gaussian, GaussianMixture, Prior
-from daskamp.solvers.coder import Dictionary
-from daskamp.solvers.learning import Fit
-from daskamp.storage.results import put, read
+from daskamp.solvers.problem import Fit
+from daskamp.storage.folders import Folder
+from daskamp.storage.results import Result, put
 
+ATOM_AXES, CODE_AXES = ("atom", "feature"), ("sample", "atom")
 _PRIORS: dict[str, Any] = {
     kind.__name__: kind for kind in (BernoulliGaussian, Gaussian, GaussianMixture)
 }
+_VECTORS = {"mean": "offset", "mean_var": "offset_var", "gains": "gains", "gains_var": "gains_var"}
+
+
+def require_storable(prior: Prior) -> None:
+    if type(prior) not in _PRIORS.values():
+        raise InputError(
+            f"A store holds no code, so it cannot hold the prior {type(prior).__name__}. "
+            "Use fit, and pickle the model instead."
+        )
 
 
 def describe(fit: Fit) -> dict[str, Any]:
     """The attributes of the store."""
-    prior: Any = fit.dictionary.prior
-    if type(prior) not in _PRIORS.values():
-        raise InputError(
-            f"A store holds no code, so it cannot hold the prior {type(prior).__name__}. "
-            "Pickle the model instead."
-        )
+    prior: Any = fit.prior
     return {
         "method": fit.method,
         "stop_reason": fit.stop_reason,
         "n_samples": fit.samples,
-        "noise_var": fit.dictionary.channel.noise_var,
-        "noise_learned": fit.dictionary.channel.learns("var"),
+        "noise_var": fit.channel.noise_var,
+        "noise_learned": fit.channel.learns("var"),
+        "blur": fit.blur,
+        "mismatch": fit.mismatch,
         "prior": {
             "kind": type(prior).__name__,
             "per_atom": prior.per_atom,
@@ -39,38 +46,47 @@ def describe(fit: Fit) -> dict[str, Any]:
     }
 
 
-def write_fit(group: zarr.Group, fit: Fit) -> None:
-    put(group, "components", fit.dictionary.atoms, ("atom", "feature"))
-    put(group, "components_var", fit.var[:-1], ("atom", "feature"))
-    put(group, "mean", fit.dictionary.offset, ("feature",))
-    put(group, "mean_var", fit.var[-1], ("feature",))
-    parameters = group.create_group("prior")
-    for name in fit.dictionary.prior.parameters:
-        values = np.asarray(getattr(fit.dictionary.prior, name))
+def write_small_members(folder: Folder, fit: Fit, history: list[Any]) -> None:
+    for name, field in _VECTORS.items():
+        if (values := getattr(fit, field)) is not None:
+            put(folder / name, values, ("feature",))
+    for name, attributes in ("prior", {}), ("history", {"sweeps": history}):
+        (folder / name).remove()
+        zarr.create_group((folder / name).store, zarr_format=3, attributes=attributes)
+    for name in fit.prior.parameters:
+        values = np.asarray(getattr(fit.prior, name))
         dimensions = tuple(f"{name}_{axis}" for axis in range(values.ndim))
-        put(parameters, name, values.astype(np.result_type(values, np.float64)), dimensions)
+        put(folder / "prior" / name, values.astype(np.result_type(values, np.float64)), dimensions)
 
 
-def read_fit(group: zarr.Group) -> Fit:
-    attrs: Any = group.attrs
+def read_fit(result: Result) -> Fit:
+    attrs = result.attrs
+    for name in filter(result.__contains__, ("codes", "codes_var")):
+        result.whole(name)
     kind = _PRIORS[attrs["prior"]["kind"]]
     prior: Prior = kind(
-        **{name: read(group, f"prior/{name}") for name in kind.parameters},
+        **{name: result.read(f"prior/{name}") for name in kind.parameters},
         per_atom=attrs["prior"]["per_atom"],
         learned=frozenset(attrs["prior"]["learned"]),
     )
-    channel = GaussianNoise(attrs["noise_var"], learned=frozenset(["var"] * attrs["noise_learned"]))
-    dictionary = Dictionary(read(group, "components"), read(group, "mean"), prior, channel)
-    var = np.vstack([read(group, "components_var"), read(group, "mean_var")])
-    return Fit(attrs["method"], dictionary, var, attrs["n_samples"], attrs["stop_reason"])
+    return Fit(
+        method=attrs["method"],
+        stop_reason=attrs["stop_reason"],
+        samples=attrs["n_samples"],
+        atoms=result.read("components"),
+        atoms_var=result.read("components_var"),
+        prior=prior,
+        channel=GaussianNoise(
+            attrs["noise_var"], learned=frozenset(["var"] * attrs["noise_learned"])
+        ),
+        blur=attrs.get("blur", 0.0),
+        mismatch=attrs.get("mismatch"),
+        **{field: result.read(name) for name, field in _VECTORS.items() if name in result},
+    )
 
 
-def write_history(group: zarr.Group, history: list[Any]) -> None:
-    group.create_group("history", attributes={"sweeps": history})
-
-
-def read_history(group: zarr.Group) -> list[Any]:
-    if "history" not in group:
-        raise InputError(f"{group.store_path}: history is missing.")
-    sweeps: Any = group["history"].attrs["sweeps"]
+def read_history(result: Result) -> list[Any]:
+    if "history" not in result.group:
+        raise InputError(f"{result.folder}: history is missing.")
+    sweeps: Any = result.group["history"].attrs["sweeps"]
     return list(sweeps)

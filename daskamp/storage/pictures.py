@@ -24,7 +24,7 @@ class Picture:
     @classmethod
     def read(cls, path: Path) -> "Picture":
         if path.suffix.lower() == ".npy":
-            return cls(NpyFile(str(path))[...])
+            return cls(NpyFile(str(path)).whole())
         pillow, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
         try:
             with pillow.open(path) as file:

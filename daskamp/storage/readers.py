@@ -1,15 +1,20 @@
 """Open an array that is given by a path or URL, without reading its values."""
 
+import itertools
+import math
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.storage import LocalStore
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
+from daskamp.storage.folders import Folder
+from daskamp.storage.results import reachable
 
+DECODED_AT_ONCE = 2**23  # bytes of chunks; zarr would take on ten chunks, whatever their size
 _ENCODINGS = ("scale_factor", "add_offset")
 
 
@@ -17,7 +22,7 @@ class NpyFile:
     """A `.npy` file that each task maps for itself, so that only its path is sent to workers."""
 
     def __init__(self, path: str) -> None:
-        self.path = os.path.abspath(path)
+        self.path, self.location = path, Folder(path)
         mapped = self._map()
         self.shape, self.dtype, self.ndim = mapped.shape, mapped.dtype, mapped.ndim
 
@@ -27,44 +32,95 @@ class NpyFile:
         except ValueError as error:
             raise InputError(f"{self.path} is not a whole .npy file of numbers: {error}") from None
 
-    def __getitem__(self, index: Any) -> Array:
-        return np.array(self._map()[index])
+    def whole(self) -> Array:
+        return np.array(self._map())
+
+    def __getitem__(self, index: tuple[slice, slice]) -> Array:
+        # Mapped pages count as the worker's memory, so a read that strides far is made in parts.
+        view = self._map()[index]
+        values, axis = np.empty_like(view, subok=False), int(view.strides[1] > view.strides[0])
+        step = max(DECODED_AT_ONCE // max(view.strides[axis], 1), 1)
+        for start in range(0, view.shape[axis], step):
+            part = (slice(None),) * axis + (slice(start, start + step),)
+            values[part] = self._map()[index][part]
+        return values
 
 
 class ZarrArray:
-    """A zarr array whose read errors say which store is damaged, and where."""
+    """A zarr array that is decoded a few chunks at a time, and whose errors name the chunk."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
+    def __init__(self, array: Any, location: Folder | None) -> None:
+        self._array, self.location = array, location
         self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
         self.chunks = array.chunks
 
     def __getitem__(self, index: tuple[slice, slice]) -> Array:
+        spans = [range(*part.indices(size)) for part, size in zip(index, self.shape, strict=True)]
+        count = max(DECODED_AT_ONCE // (math.prod(self.chunks) * self.dtype.itemsize), 1)
+        across = min(count, -(-len(spans[1]) // self.chunks[1]) or 1)
+        parts = _parts(spans, (self.chunks[0] * (count // across), self.chunks[1] * across))
+        if len(parts) == 1:
+            return self._read(parts[0])
+        values = np.empty([len(span) for span in spans], self.dtype)
+        for part in parts:
+            rows, columns = (
+                slice(cut.start - span.start, cut.stop - span.start)
+                for cut, span in zip(part, spans, strict=True)
+            )
+            values[rows, columns] = self._read(part)
+        return values
+
+    def _read(self, index: tuple[slice, ...]) -> Array:
         try:
             return np.asarray(self._array[index])
         except (RuntimeError, ValueError) as error:
-            part = ", ".join(f"{axis.start}:{axis.stop}" for axis in index)
+            parts = _parts([range(cut.start, cut.stop) for cut in index], self.chunks)
+            for part in parts if len(parts) > 1 else ():
+                self._read(part)
+            stored = self._array.shards or self.chunks
+            position = tuple(cut.start // size for cut, size in zip(index, stored, strict=True))
+            chunk = self._array.metadata.encode_chunk_key(position)
             raise InputError(
-                f"{self._array.store_path}: [{part}] cannot be read ({error})."
+                f"{self.location or 'The zarr array'}: the chunk {chunk} cannot be read ({error})."
             ) from None
 
 
+def _parts(spans: list[range], steps: tuple[int, ...]) -> list[tuple[slice, ...]]:
+    """A region, cut wherever a multiple of the steps falls."""
+    cuts = (
+        [
+            slice(max(start, span.start), min(start + step, span.stop))
+            for start in range(span.start - span.start % step, span.stop, step)
+        ]
+        for span, step in zip(spans, steps, strict=True)
+    )
+    return list(itertools.product(*cuts))
+
+
 def open_array(source: str | os.PathLike[str]) -> Any:
-    path = os.fspath(source)
-    if "://" not in path:
-        path = os.path.abspath(os.path.expanduser(path))  # workers have other working directories
-        if not os.path.exists(path):
-            raise InputError(f"{source} does not exist.")
-        if Path(path).suffix.lower() == ".npy":
-            return NpyFile(path)
+    folder = Folder.at(source)
+    web = folder.location.startswith("http")  # which need not list its files
+    if not web and not reachable(folder):
+        raise InputError(f"{source} does not exist.")
+    if folder.local and os.fspath(source).lower().endswith(".npy"):
+        return NpyFile(folder.location)
     try:
-        node = zarr.open(path, mode="r")
+        node = zarr.open(folder.store, mode="r")
     except (OSError, ValueError) as error:
         raise InputError(f"{source} is neither a zarr store nor a .npy file ({error}).") from None
-    return zarr_array(node)
+    return zarr_array(node, None if web else folder)
 
 
-def zarr_array(node: Any) -> ZarrArray:
+def open_vector(source: Any) -> Array:
+    """A few numbers, given as they are or by the path of a `.npy` file."""
+    if isinstance(source, str | os.PathLike):
+        if not isinstance(file := open_array(source), NpyFile):
+            raise InputError(f"{source} must be a .npy file.")
+        return file.whole()
+    return np.array(source)
+
+
+def zarr_array(node: Any, root: Folder | None = None) -> ZarrArray:
     """A zarr array, or a group's only matrix, provided that its stored values are the real ones."""
     if isinstance(node, zarr.Group):
         arrays = dict(sorted(node.arrays()))
@@ -81,4 +137,6 @@ def zarr_array(node: Any) -> ZarrArray:
             f"{node.store_path} holds packed values (scale_factor or add_offset). Open it with "
             "xarray.open_zarr, which unpacks them, and pass the DataArray."
         )
-    return ZarrArray(node)
+    if isinstance(node.store, LocalStore):
+        root = Folder.at(node.store.root)
+    return ZarrArray(node, root / node.path if root and node.path else root)

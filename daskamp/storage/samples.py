@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import dask.array as da
@@ -12,89 +13,124 @@ from numpy.typing import DTypeLike
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
+from daskamp.solvers.contract import ALL
+from daskamp.storage.folders import Folder
 from daskamp.storage.readers import open_array, zarr_array
 
-_READ_ENTRIES = 2**20
+_CHECKED_AT_ONCE = 2**20  # entries
+# What each of a job's inputs may hold.
+_ALLOWED: dict[str, Callable[[Array], Array]] = {
+    "batch": lambda values: np.array(True),  # it was checked as the pool was read
+    "codes": lambda values: ~np.isinf(values),
+    "nominal_var": lambda values: np.isfinite(values) & (values >= 0),
+}
 
 
 class Samples:
     def __init__(
-        self, array: Any, dtype: DTypeLike | None = None, transposed: bool = False
-    ) -> None:
+        self, array: Any, dtype: DTypeLike | None = None, transposed: bool = False,
+        name: str = "data",
+    ) -> None:  # fmt: skip
         """`array` is laid out as the user gave it, and `dtype` is the type to work in."""
-        self._array, self._transposed = array, transposed
-        self.shape: tuple[int, int] = array.shape[::-1] if transposed else array.shape
-        self.dtype = np.dtype(array.dtype if dtype is None else dtype)
-        self.chunked = not isinstance(array, np.ndarray)
+        self._array, self._transposed, self.name = array, transposed, name
+        order = slice(None, None, -1 if transposed else 1)
+        self.shape: tuple[int, int] = array.shape[order]
+        self.stored_dtype = np.dtype(array.dtype)
+        self.dtype = self.stored_dtype if dtype is None else np.dtype(dtype)
+        self.chunked, self.is_dask = not isinstance(array, np.ndarray), isinstance(array, da.Array)
+        self.portable = self.chunked and not self.is_dask  # a worker can read it for itself
+        self.location: Folder | None = getattr(array, "location", None)
+        # The shape of a stored chunk; ones where any cut is as cheap as any other.
+        chunks: Any = getattr(array, "chunksize", None) or getattr(array, "chunks", (1, 1))
+        self.chunks: tuple[int, ...] = tuple(map(min, chunks[order], self.shape))
+        self.copied = transposed or self.dtype != self.stored_dtype  # once more, as it is read
 
     @classmethod
-    def open(cls, data: Any, sample_axis: int = 0, like: DTypeLike | None = None) -> "Samples":
-        """Check what users pass. With `like`, samples are converted to that type."""
+    def open(
+        cls, data: Any, sample_axis: int = 0, like: DTypeLike | None = None, name: str = "data"
+    ) -> "Samples":
+        """Check what users pass. With `like`, values are converted to that type."""
         array = _as_array(data)
         if array.ndim != 2:
-            hint = " Use data.reshape(1, -1) for a single sample." * (array.ndim == 1)
-            raise InputError(f"The data must be a matrix, but their shape is {array.shape}.{hint}")
+            hint = " Use data.reshape(1, -1) for a single sample." * (
+                array.ndim == 1 and name == "data"
+            )
+            raise InputError(f"The {name} must be a matrix, but the shape is {array.shape}.{hint}")
         if np.isnan(array.shape).any():
             raise InputError("The dask array's size is unknown: call its compute_chunk_sizes().")
         if 0 in array.shape:
-            raise InputError(f"The data are empty: their shape is {array.shape}.")
-        dtype = working_dtype(array.dtype)
+            raise InputError(f"The {name} must not be empty, but the shape is {array.shape}.")
+        dtype = working_dtype(array.dtype, name)
         if like is not None and dtype.kind == "c" and np.dtype(like).kind != "c":
-            raise InputError("The data are complex, but the model was fitted to real data.")
-        samples = cls(array, dtype if like is None else like, transposed=sample_axis == 1)
-        if not samples.chunked:
-            blocks, sizes = samples.blocks(max(_READ_ENTRIES // samples.shape[1], 1))
-            for block, end in zip(blocks, np.cumsum(sizes), strict=True):
-                _checked(block, range(end - len(block), end), samples.dtype, samples._transposed)
+            raise InputError(f"The {name} cannot be complex here: the model is of real numbers.")
+        samples = cls(array, dtype if like is None else like, sample_axis == 1, name)
+        step = max(_CHECKED_AT_ONCE // samples.shape[1], 1)
+        for start in () if samples.chunked else range(0, samples.shape[0], step):
+            samples.read(slice(start, start + step))
         return samples
 
-    def _stored_rows(self) -> int:
-        """The rows in a stored chunk; 1 where any cut is as cheap as any other."""
-        chunks = getattr(self._array, "chunksize", None) or getattr(self._array, "chunks", (1, 1))
-        return int(chunks[self._transposed])
+    def read(self, rows: slice = ALL, columns: slice = ALL) -> Array:
+        """A region, checked and in the working type."""
+        block = self._array[columns, rows].T if self._transposed else self._array[rows, columns]
+        return self._checked(np.asarray(block), (rows.start or 0, columns.start or 0))
 
-    def aligned(self, rows: int) -> int:
-        """About this many rows, in whole chunks if those are no more than twice as large."""
-        stored = self._stored_rows()
-        return rows if stored > 2 * rows else max(rows // stored, 1) * stored
-
-    def _dask(self, rows: int) -> da.Array:
+    def lazy(self, block: tuple[int, int]) -> da.Array:
+        """As a dask array with these chunks, whose tasks check their values."""
         array = self._array
-        if not isinstance(array, da.Array):
-            read = max(rows, self._stored_rows())  # a chunk is decoded once, then cut
-            chunks = (-1, read) if self._transposed else (read, -1)
+        if not self.is_dask:
+            read = tuple(map(max, block, self.chunks))  # a chunk is decoded once, then cut
+            chunks = read[::-1] if self._transposed else read
             array = da.from_array(array, chunks, name=False, meta=np.empty((0, 0), array.dtype))
-        return (array.T if self._transposed else array).rechunk((rows, -1))
+        hollow = Samples(np.empty((0, 0)), self.dtype, self._transposed, self.name)
+        array = (array.T if self._transposed else array).rechunk(block)
+        return array.map_blocks(hollow._checked_chunk, meta=np.empty((0, 0), self.dtype))
 
-    def lazy(self, rows: int) -> da.Array:
-        """The samples as a dask array, whose tasks check their values."""
-        return self._dask(rows).map_blocks(
-            _checked_block, self.dtype, self._transposed, meta=np.empty((0, 0), self.dtype)
+    def _checked_chunk(self, block: Array, block_info: Any) -> Array:
+        (row, _), (column, _) = block_info[0]["array-location"]
+        return self._checked(block, (row, column))
+
+    def _checked(self, block: Array, corner: tuple[int, int]) -> Array:
+        """An error locates a bad value as the user laid the matrix out."""
+        with np.errstate(over="ignore"):
+            values = np.ascontiguousarray(block, self.dtype)
+        allowed = _ALLOWED.get(self.name, np.isfinite)(values)
+        if allowed.all():
+            return values
+        at = np.unravel_index(allowed.argmin(), allowed.shape)
+        row, column = np.add(at, corner)[:: -1 if self._transposed else 1]
+        why = f"it must be a finite {self.dtype}" + ", and not negative" * (
+            self.name == "nominal_var"
+        )
+        if np.isnan(block[at]):
+            why = "missing values are not supported"
+        raise InputError(
+            f"In the {self.name}, the value at row {row}, column {column} is {block[at]}: {why}."
         )
 
-    def blocks(self, rows: int) -> tuple[list[Any], list[int]]:
-        """Blocks of rows, as views or as delayed reads, and their sizes."""
-        if self.chunked:
-            lazy = self.lazy(rows)
-            return list(lazy.to_delayed().ravel()), list(lazy.chunks[0])
-        array = self._array.T if self._transposed else self._array
-        views = [array[start : start + rows] for start in range(0, len(array), rows)]
-        return views, [len(view) for view in views]
 
-    def take(self, numbers: Array) -> Array:
-        """These rows, in memory. Only the chunks that hold them are read."""
-        if self.chunked:
-            source = self._dask(self.aligned(max(_READ_ENTRIES // self.shape[1], 1)))
-            rows = (source if len(numbers) == self.shape[0] else source[numbers]).compute()
-        else:
-            rows = (self._array.T if self._transposed else self._array)[numbers]
-        return _checked(rows, numbers, self.dtype, self._transposed)
+class Paired(Samples):
+    """Samples with their known codes as further columns. They are read in whole rows."""
+
+    def __init__(self, samples: Samples, codes: Samples) -> None:
+        self._parts, self.name, self.location = (samples, codes), samples.name, None
+        self.shape = samples.shape[0], samples.shape[1] + codes.shape[1]
+        self.dtype = self.stored_dtype = samples.dtype
+        self.chunked, self.is_dask = samples.chunked, samples.is_dask or codes.is_dask
+        self.portable, self.copied = samples.portable and codes.portable, True
+        self.chunks = max((part.chunks for part in self._parts), key=lambda chunks: chunks[0])
+
+    def read(self, rows: slice = ALL, columns: slice = ALL) -> Array:
+        return np.hstack([part.read(rows) for part in self._parts])
+
+    def lazy(self, block: tuple[int, int]) -> da.Array:
+        parts = [part.lazy((block[0], part.shape[1])) for part in self._parts]
+        return da.concatenate(parts, 1).rechunk(block)
 
 
-def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def working_dtype(dtype: np.dtype[Any], name: str = "data") -> np.dtype[Any]:
     """Single precision if that holds every value exactly, and otherwise double."""
     if dtype.kind not in "biufc":
-        raise InputError(f"The data must be numbers, but their type is {dtype}.")
+        raise InputError(f"The {name} must be numbers, but the type is {dtype}.")
     choices = (np.complex64, np.complex128) if dtype.kind == "c" else (np.float32, np.float64)
     return np.dtype(choices[not np.can_cast(dtype, choices[0])])
 
@@ -120,24 +156,3 @@ def _as_array(data: Any) -> Any:
         return np.asarray(data)
     except ValueError as error:
         raise InputError(f"The data are not a matrix of numbers: {error}") from None
-
-
-def _checked_block(block: Array, dtype: DTypeLike, transposed: bool, block_info: Any) -> Array:
-    return _checked(block, range(*block_info[0]["array-location"][0]), dtype, transposed)
-
-
-def _checked(block: Array, numbers: Any, dtype: DTypeLike, transposed: bool) -> Array:
-    """The block in the working type. An error locates a bad value as the user laid the data out."""
-    with np.errstate(over="ignore"):
-        rows = np.ascontiguousarray(block, dtype)
-    if np.isfinite(rows).all():
-        return rows
-    sample, feature = np.argwhere(~np.isfinite(rows))[0]
-    row, column = (feature, numbers[sample]) if transposed else (numbers[sample], feature)
-    value = block[sample, feature]
-    why = (
-        "missing values are not supported"
-        if np.isnan(value)
-        else f"it must be a finite {rows.dtype}"
-    )
-    raise InputError(f"The value at row {row}, column {column} is {value}: {why}.")

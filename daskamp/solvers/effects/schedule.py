@@ -97,4 +97,4 @@ def effects(pool: Pool, start: Dictionary) -> Schedule[Draft]:
     settled = yield search
     refine = Refine(EffectsCoder, search.found(start), pool, start.channel.var, search.size)
     settled &= yield refine
-    return Draft(EffectsCoder, refine.dictionary, settled)
+    return refine.draft(settled)

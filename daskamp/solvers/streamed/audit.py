@@ -18,22 +18,27 @@ from daskamp.solvers.streamed.search import Search
 _SUPPORT = 5  # residuals that must agree on a missing atom
 
 
-class _QuickCoder(StreamedCoder):
-    coding = StreamedCoder.learning
-
-
 class Audit(NamedTuple):
     flawed: float  # the share of the samples that the flaws touch
     cost: float  # lower is better: the atoms that a sample uses, plus a penalty for flaws
     atoms: Array  # mended, as the search sees them
 
 
+def usage(codes: Array, noise_var: float, power: float) -> Array:
+    """1 where a sample clearly uses a unit atom, and otherwise 0."""
+    return (squared(codes) > max(16 * noise_var, 1e-3 * power)).astype(np.float32)
+
+
+def mixed(used: Array) -> bool:
+    """Whether the atoms look like mixtures of the true ones."""
+    return bool(_partners(used)) or _bent_share(used) > 0
+
+
 def audit(search: Search, dictionary: Dictionary, evidence: Evidence) -> Audit:
     atoms = unit_rows(dictionary.atoms @ search.lens.inward)
     rows = search.pool.rows[: max(1024, batch_for_rare_atoms(evidence, len(atoms)))]
-    codes = _QuickCoder(dictionary).codes(rows)
-    least = max(16 * dictionary.channel.noise_var, 1e-3 * search.pool.power)
-    used = (squared(codes) > least).astype(np.float32)
+    codes = StreamedCoder(dictionary).rough_codes(rows)
+    used = usage(codes, dictionary.channel.noise_var, search.pool.power)
     flawed = _bent_share(used)
     partners, energy = _partners(used), evidence.energy.copy()
     for atom, partner in partners.items():

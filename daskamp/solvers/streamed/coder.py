@@ -1,13 +1,35 @@
 """Streamed's local step, and the Newton step on Φ that its sums give."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskamp.arrays import Array, Posterior, energy, squared
 from daskamp.operators import rotated
 from daskamp.solvers.coder import Coder, Dictionary, Evidence, Worst
-from daskamp.solvers.recursion import Recursion, Tile
+from daskamp.solvers.contract import tiles
+from daskamp.solvers.recursion import Recursion, Tile, variance_correction
 
 _OUTLIER = 2.5  # the misfit beyond which a sample's weight falls
+
+
+def outlier_weight(misfit: Array) -> Array:
+    return _OUTLIER / np.maximum(misfit, _OUTLIER)
+
+
+def clear_uses(x_square: Array, r_noise: Array) -> Array:
+    """For each atom, the samples whose code for it stands clear of the noise."""
+    return (x_square > 9 * r_noise).view(np.uint8).sum(1, np.int32).astype(int)
+
+
+class Residuals(NamedTuple):
+    """μs is close to (a share for each row) × (a trust for each sample), sparing two products."""
+
+    pull: Array  # s, times each sample's weight
+    misfit: float
+    weight: Array
+    trust: Array
+    share: Array
 
 
 class StreamedCoder(Coder):
@@ -19,14 +41,15 @@ class StreamedCoder(Coder):
     """
 
     name, products = "streamed", 20
-    learning, coding = (32, 0.4), (60, 0.07)  # the recursion's steps and tolerance
+    learning, coding = (32, 0.4), (200, 0.07)  # the recursion's steps and tolerance
 
     def __init__(self, dictionary: Dictionary, worst: int = 0) -> None:
         super().__init__(dictionary, worst)
-        self.basis, self.operator = rotated(dictionary.atoms.T)
+        unit = self.normalised
+        self.prior, (self.basis, self.operator) = unit.prior, rotated(unit.atoms.T)
         self.outside = self.basis.shape[0] - self.basis.shape[1]
         self.learner, self.reader = (
-            Recursion(self.operator, dictionary.prior, dictionary.channel, *effort)
+            Recursion(self.operator, self.prior, dictionary.channel, *effort)
             for effort in (self.learning, self.coding)
         )
 
@@ -34,9 +57,9 @@ class StreamedCoder(Coder):
         """The samples to code, and the code of the offset in each."""
         return rows - self.dictionary.offset, np.ones(len(rows), rows.real.dtype)
 
-    def _infer(self, centred: Array, recursion: Recursion) -> Tile:
+    def _infer(self, centred: Array, recursion: Recursion, free: Array | None = None) -> Tile:
         y = self.basis.conj().T @ centred.T
-        return recursion.run(y, self._start(y))
+        return recursion.run(y, self._start(y), free)
 
     def _start(self, y: Array) -> Posterior | None:
         """Ridge regression, if Φ is not wide: from zero, dense codes would converge only as 1/t."""
@@ -47,36 +70,57 @@ class StreamedCoder(Coder):
         gain = prior_var / (power[:, None] * prior_var + noise)
         return Posterior(self.operator.matrix.conj().T @ (gain * y), noise * gain.mean(0))
 
+    def _read(self, centred: Array, free: Array | None = None) -> Tile:
+        tile = self._infer(centred, self.reader, free)
+        self.reader.retry(tile)
+        return tile
+
+    def rough_codes(self, rows: Array) -> Array:
+        """Of the unit atoms, as learning sees them."""
+        return np.vstack(
+            [self._infer(self._centred(part)[0], self.learner).x.T for part in tiles(rows)]
+        )
+
     def _tile_codes(self, rows: Array) -> Array:
-        return self._infer(self._centred(rows)[0], self.reader).x.T
+        return self._read(self._centred(rows)[0]).x.T
 
     def _tile_posterior(self, rows: Array) -> Posterior:
-        tile = self._infer(self._centred(rows)[0], self.reader)
-        var = self.dictionary.prior.posterior(self.reader.observed(tile), tile.lanes.r_noise).var
+        return self._posterior(self._read(self._centred(rows)[0]))
+
+    def _posterior(self, tile: Tile) -> Posterior:
+        lanes = tile.lanes
+        # Atoms that were fitted to these very samples hide their own error from s, and more.
+        least = lanes.r_var * (0.8 + min(self.dictionary.blur_share, 0.33))
+        r_noise = np.maximum(lanes.r_noise, least)
+        var = self.prior.posterior(self.reader.observed(tile), r_noise).var
+        var *= variance_correction(lanes.r_var, r_noise, lanes.x_var)
         # The mean is the damped iterate: a last, undamped step would undo what damping saved.
         return Posterior(tile.x.T, var.T)
 
     def _code_sums(self, tile: Tile, weight: Array, trust: Array) -> tuple[Array, Array]:
         """For each atom Σ trust · μx, and the prior's statistics."""
-        prior, lanes, r = self.dictionary.prior, tile.lanes, self.learner.observed(tile)
+        prior, lanes, r = self.prior, tile.lanes, self.learner.observed(tile)
         doubt = prior.posterior(r, lanes.r_noise).var @ (trust * lanes.r_var / lanes.r_noise)
         return doubt, prior.statistics(r, lanes.r_noise, weight)
 
-    def _tile_evidence(self, rows: Array) -> Evidence:
-        noise, (centred, always) = self.dictionary.channel.noise_var, self._centred(rows)
-        tile = self._infer(centred, self.learner)
-        lanes, s, x_square = tile.lanes, tile.s, squared(tile.x)
-        s_var = 1 / (self.operator.power[:, None] * lanes.x_var + noise)
+    def _residuals(self, centred: Array, tile: Tile) -> Residuals:
+        noise, s = self.dictionary.channel.noise_var, tile.s
+        s_var = 1 / (self.operator.power[:, None] * tile.lanes.x_var + noise)
         if self.outside:
             s = np.vstack([s, (centred.T - self.basis @ tile.y) / noise])
         precision = s_var.sum(0)
         misfit = energy(s, 0) / (precision + self.outside / noise)
-        weight = _OUTLIER / np.maximum(misfit, _OUTLIER)
-        # μs is close to (a share for each row) × (a trust for each sample), sparing two products.
+        weight = outlier_weight(misfit)
         trust = weight * precision
-        share = s_var @ weight / (trust.sum() if len(rows) else 1)
+        share = s_var @ weight / (trust.sum() if len(centred) else 1)
+        return Residuals(s * weight, float(misfit @ weight), weight, trust, share)
+
+    def _tile_evidence(self, rows: Array) -> Evidence:
+        noise, (centred, always) = self.dictionary.channel.noise_var, self._centred(rows)
+        tile = self._infer(centred, self.learner)
+        lanes, x_square = tile.lanes, squared(tile.x)
+        pull, misfit, weight, trust, share = self._residuals(centred, tile)
         doubt, statistics = self._code_sums(tile, weight, trust)
-        pull = s * weight
         gradient = np.column_stack([pull @ tile.x.conj().T, pull @ always])
         gradient[: len(share), :-1] -= self.operator.matrix * np.outer(share, doubt)
         curvature = np.outer(share, np.append(x_square @ trust, always**2 @ trust))
@@ -84,11 +128,11 @@ class StreamedCoder(Coder):
         worst = Worst.pick(lanes.r_noise, self.worst)
         return Evidence(
             samples=len(rows),
-            misfit=float(misfit @ weight),
+            misfit=misfit,
             gradient=gradient,
             curvature=np.vstack([curvature, energies / noise]) if self.outside else curvature,
             energy=energies[:-1],
-            uses=(x_square > 9 * lanes.r_noise).view(np.uint8).sum(1, np.int16).astype(int),
+            uses=clear_uses(x_square, lanes.r_noise),
             prior=statistics,
             worst=Worst(
                 self.worst, lanes.r_noise[worst], rows[worst], tile.s[:, worst].T @ self.basis.T

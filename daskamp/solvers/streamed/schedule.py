@@ -13,14 +13,14 @@ _PATIENCE = 3  # repairs in a row that may fail
 
 
 def streamed(pool: Pool, start: Dictionary) -> Schedule[Draft]:
-    search = Search(pool)
+    search = Search(pool, start.atoms)
     best, least, failures = None, float("inf"), 0
     for _ in range(1 + _REPAIRS):
         settled = yield search
         size = batch_for_rare_atoms(search.evidence, pool.atoms)
         refine = Refine(StreamedCoder, search.found(start), pool, start.channel.var, size)
         settled &= yield refine
-        draft = Draft(StreamedCoder, refine.dictionary, settled)
+        draft = refine.draft(settled)
         if not settled:
             break
         flawed, cost, mended = audit(search, refine.dictionary, refine.evidence)

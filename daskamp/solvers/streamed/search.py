@@ -60,14 +60,15 @@ class Search(Phase):
 
     name, limit = "search", 66
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, atoms: Array) -> None:
+        """It starts from these atoms, if there are any, and random ones."""
         self.pool, self.lens = pool, Lens(pool)
         self.features = len(self.lens.outward)
         self.offset = np.zeros(self.features, pool.dtype)
         self.size = batch_size(pool.atoms, 4)  # enough while the atoms are still rough
         self.active, self.noise_share = 1.0, 0.04
-        nothing = np.zeros((0, self.features), pool.dtype)
-        self._continue_from(topped_up(nothing, nothing, 3 * pool.atoms // 2 + 2, pool.rng))
+        seen = atoms @ self.lens.inward
+        self._continue_from(topped_up(seen[:0], seen, 3 * pool.atoms // 2 + 2, pool.rng))
         self.reviewed, self.stable, self.reviews = self.atoms, 0.0, 0
 
     def _continue_from(self, atoms: Array) -> None:

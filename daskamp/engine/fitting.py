@@ -1,0 +1,98 @@
+"""A whole job: into memory, or resumably into a result store."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import dask.config
+
+from daskamp.engine import exports, solving
+from daskamp.engine.job import Job
+from daskamp.engine.loop import Record
+from daskamp.engine.plan import Choice, Plan, Resources, make_plan, size
+from daskamp.engine.progress import Progress
+from daskamp.errors import InputError
+from daskamp.solvers.problem import Fit
+from daskamp.storage import fits
+from daskamp.storage.folders import Folder, PathLike
+from daskamp.storage.journal import Journal
+from daskamp.storage.outputs import Output
+from daskamp.storage.samples import Samples
+
+
+def fit_in_memory(job: Job, progress: Progress) -> tuple[Fit, list[Record]]:
+    choice, journal = make_plan(job, Resources.current(), to_store=False).choice, Journal()
+    with TemporaryDirectory(
+        "", "daskamp-", dask.config.get("temporary-directory", None), True
+    ) as name:
+        job = solving.restaged(job, choice, Folder.at(name), journal, progress)
+        fit, loop = solving.solve(job, choice, Folder.at(name), journal, progress)
+        if fit.blocks is not None:
+            atoms, var = exports.atoms_in_memory(fit, loop.state)
+            fit = replace(fit, atoms=atoms, atoms_var=var, blocks=None)
+    return fit, loop.history
+
+
+def output_for(job: Job, path: PathLike, overwrite: bool) -> Output:
+    fits.require_storable(job.problem.prior)
+    return Output(path, overwrite, [samples.location for samples in job.inputs.values()])
+
+
+def fit_to_store(job: Job, output: Output, codes: bool, progress: Progress) -> None:
+    with output.claimed({**job.identity(), "the request for codes": codes}) as journal:
+        if not output.complete:
+            earlier = journal.load("plan")
+            plan = make_plan(job, Resources.current(), codes, choice=earlier and Choice(*earlier))
+            if journal.resumed:
+                progress.note(f"Resuming the unfinished run in {output.folder}")
+            else:
+                _check_disk(plan, output.folder)
+                journal.save("plan", tuple(plan.choice))
+            job = solving.restaged(job, plan.choice, output.work, journal, progress)
+            fit, loop = solving.solve(job, plan.choice, output.work, journal, progress)
+            if fit.blocks is None:
+                (output.work / "state").remove()
+            folder, resumed = output.members, journal.resumed
+            exports.write_atoms(folder, fit, loop.state, resumed, progress)
+            if codes:
+                exports.write_codes(folder, fit, job.samples, loop.state, resumed, progress)
+            _seal(output, fit, loop.history, job.settings, job.inputs)
+        output.commit()
+
+
+def save(
+    output: Output, fit: Fit, history: list[Record], settings: dict[str, Any],
+    inputs: Mapping[str, Samples], codes_of: Samples | None, progress: Progress,
+) -> None:  # fmt: skip
+    with output.claimed(None):
+        exports.write_atoms(output.members, fit, None, False, progress)
+        if codes_of is not None:
+            exports.write_codes(output.members, fit, codes_of, None, False, progress)
+        _seal(output, fit, history, settings, inputs)
+        output.commit()
+
+
+def _seal(
+    output: Output,
+    fit: Fit,
+    history: list[Record],
+    settings: dict[str, Any],
+    inputs: Mapping[str, Samples],
+) -> None:
+    nominal = {name: samples for name, samples in inputs.items() if name.startswith("nominal")}
+    exports.write_matrices(output.members, nominal)
+    fits.write_small_members(output.members, fit, history)
+    estimator = "DictionaryLearning" if fit.mismatch is None else "Calibration"
+    output.seal({**fits.describe(fit), "estimator": estimator, "settings": settings})
+
+
+def _check_disk(plan: Plan, folder: Folder) -> None:
+    needed = plan.scratch_disk + plan.result_disk
+    if folder.local and needed > (free := shutil.disk_usage(Path(folder.location)).free):
+        raise InputError(
+            f"This job cannot fit: it needs {size(needed)} of disk at {folder}, which has "
+            f"{size(free)} free. Make room, or choose another output."
+        )

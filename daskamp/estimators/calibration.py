@@ -1,0 +1,157 @@
+"""The `Calibration` estimator."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from daskamp.arrays import Posterior, real_dtype
+from daskamp.channels import GaussianNoise
+from daskamp.engine.job import Job
+from daskamp.errors import InputError
+from daskamp.estimators.base import Model
+from daskamp.estimators.settings import check_shared_settings, one_of, plain_settings, problem_of
+from daskamp.priors import Prior
+from daskamp.solvers.calibration.structures import STRUCTURES
+from daskamp.solvers.problem import Fit
+from daskamp.storage.readers import open_vector
+from daskamp.storage.samples import Paired, Samples
+
+
+class Calibration(Model):
+    """Learn Φ in `y = Φx + noise` from a nominal Φ and snapshots y of unknown, sparse signals x.
+
+    Data, and every other matrix, are a NumPy, dask, zarr or xarray array, or a path or URL. Work
+    runs on the active `distributed.Client` if there is one, and on threads if not.
+
+    Parameters
+    ----------
+    nominal : Φ as it is believed to be, (M, N).
+    structure : "entries" frees every entry. "gains" learns one real or complex factor a sensor.
+    nominal_var : the variance of the nominal's error: a number, or one for each entry, (M, N).
+        With "gains", that of the gains: a number, or (M,). By default it is learned.
+    method : "auto", "streamed" or "stateful".
+    prior, channel, max_iter, sample_axis, random_state, progress : as in `DictionaryLearning`.
+
+    Attributes
+    ----------
+    phi_, phi_var_ : Φ and the variance of each entry, (M, N), in the nominal's column order, scale
+        and phase. Pilots set the scale and phase of the columns that they use.
+    gains_, gains_var_ : with "gains", the factors and their variances, (M,).
+    mismatch_ : the nominal's squared error over its energy, if that was learned; otherwise None.
+    components_, components_var_ : the transposes of `phi_` and `phi_var_`.
+    noise_var_, prior_, method_, history_, stop_reason_, n_samples_ : as in `DictionaryLearning`.
+    """
+
+    def __init__(
+        self,
+        nominal: Any,
+        structure: str = "entries",
+        *,
+        nominal_var: Any = None,
+        method: str = "auto",
+        prior: Prior | None = None,
+        channel: GaussianNoise | None = None,
+        max_iter: int | None = None,
+        sample_axis: int = 0,
+        random_state: int | None = 0,
+        progress: bool = False,
+    ) -> None:
+        self.nominal = nominal
+        self.structure = structure
+        self.nominal_var = nominal_var
+        self.method = method
+        self.prior = prior
+        self.channel = channel
+        self.max_iter = max_iter
+        self.sample_axis = sample_axis
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, data: Any, y: None = None, *, codes: Any = None) -> Self:
+        """`codes`, (L, N), holds the signals where they are known, and NaN elsewhere."""
+        self._fit_job(self._job(data, codes))
+        return self._warn()
+
+    def posterior(self, data: Any, *, codes: Any = None) -> Posterior:
+        """The mean and the variance of every signal, each (L, N), given any known `codes`."""
+        samples = self._samples(data)
+        if codes is not None:
+            samples = Paired(samples, _pilots(codes, samples, len(self.components_)))
+        return self._posterior(samples)
+
+    @property
+    def phi_(self) -> Any:
+        return self.components_.T
+
+    @property
+    def phi_var_(self) -> Any:
+        return self.components_var_.T
+
+    def _adopt(self, fit: Fit, history: list[Any]) -> None:
+        super()._adopt(fit, history)
+        self.gains_, self.gains_var_ = fit.gains, fit.gains_var
+        self.mismatch_ = fit.mismatch if self.nominal_var is None else None
+
+    def _job(self, data: Any, codes: Any = None) -> Job:
+        check_shared_settings(self, ("streamed", "stateful"))
+        one_of("structure", self.structure, tuple(STRUCTURES))
+        samples = Samples.open(data, self.sample_axis)
+        inputs, var = self._nominal(samples.dtype)
+        atoms, features = inputs["nominal"].shape
+        turned = ", which is (features, atoms). Its transpose would fit" * (
+            atoms == samples.shape[1]
+        )
+        self._require_features(
+            samples, features, f"the nominal has shape {features, atoms}{turned}"
+        )
+        if codes is not None:
+            inputs["codes"] = _pilots(codes, samples, atoms)
+        more = {"structure": self.structure, "nominal_var": var, "pilots": codes is not None}
+        problem = problem_of(self, samples, atoms, **more)
+        return Job(
+            problem, self.method, self.max_iter, {"data": samples, **inputs}, self._settings(var)
+        )
+
+    def _nominal(self, dtype: np.dtype[Any]) -> tuple[dict[str, Samples], Any]:
+        """The matrices, with atoms in rows; and the variance, as a `Problem` takes it."""
+        nominal, given = Samples.open(self.nominal, 1, dtype, "nominal"), self.nominal_var
+        inputs, shape = {"nominal": nominal}, tuple(reversed(nominal.shape))
+        if given is None:
+            return inputs, None
+        if isinstance(given, Real) or getattr(given, "ndim", None) == 0:
+            var = _variances(np.asarray(given))
+            return inputs, float(var)
+        if self.structure == "gains":
+            var, shape = _variances(open_vector(given)).astype(real_dtype(dtype)), shape[:1]
+            found = var.shape
+        else:
+            inputs["nominal_var"] = Samples.open(given, 1, real_dtype(dtype), "nominal_var")
+            var, found = "nominal_var", inputs["nominal_var"].shape[::-1]
+        if found != shape:
+            raise InputError(f"nominal_var must be a number or have shape {shape}, not {found}.")
+        return inputs, var
+
+    def _settings(self, var: Any) -> dict[str, Any]:
+        plain = None if isinstance(var, str) else np.asarray(var).tolist()
+        return {**plain_settings(self, ("structure",)), "nominal_var": plain}
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Samples]]:
+        inputs, var = self._nominal(self.components_.dtype)
+        return self._settings(var), inputs
+
+
+def _variances(values: Any) -> Any:
+    if values.dtype.kind not in "iuf" or not np.all(np.isfinite(values) & (values >= 0)):
+        raise InputError(f"nominal_var must be finite and not negative, but it is {values}.")
+    return values
+
+
+def _pilots(codes: Any, samples: Samples, atoms: int) -> Samples:
+    pilots, shape = Samples.open(codes, like=samples.dtype, name="codes"), (samples.shape[0], atoms)
+    if pilots.shape != shape:
+        raise InputError(
+            f"The codes must have shape {shape}, a row for each sample with NaN where unknown, "
+            f"not {pilots.shape}."
+        )
+    return pilots

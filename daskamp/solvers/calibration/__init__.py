@@ -1,0 +1,1 @@
+"""Calibration: Φ from a nominal and snapshots."""

@@ -1,0 +1,61 @@
+"""A fit that is in memory: making one from a last phase, coding with it, and adding to it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daskamp.arrays import Array
+from daskamp.solvers.calibration.coder import ScaledCoder
+from daskamp.solvers.coder import Coder, Dictionary, Evidence
+from daskamp.solvers.effects import EffectsCoder
+from daskamp.solvers.problem import Fit, Problem, stop_reason
+from daskamp.solvers.refinement import Finish
+from daskamp.solvers.streamed import StreamedCoder
+
+
+def finished(problem: Problem, finish: Finish, var: Array, settled: bool) -> Fit:
+    """`var` is that of the atoms, with the offset's as a last row."""
+    model, evidence = finish.dictionary, finish.evidence
+    return Fit(
+        method=finish.method.name,
+        stop_reason=stop_reason(True, settled),
+        samples=evidence.samples,
+        atoms=model.atoms,
+        atoms_var=var[:-1],
+        offset=model.offset,
+        offset_var=var[-1],
+        prior=model.prior,
+        channel=problem.channel.with_estimates(var=model.channel.var),
+        blur=float(evidence.energy @ var[:-1].mean(1)) / max(evidence.samples, 1),
+    )
+
+
+def coder_of(fit: Fit, blurred: bool = True) -> Coder:
+    """To a code, the uncertainty of the atoms is as more noise."""
+    method = EffectsCoder if fit.method == "effects" else StreamedCoder
+    channel = replace(fit.channel, var=fit.channel.noise_var + blurred * fit.blur)
+    share = blurred * fit.blur / channel.noise_var
+    dictionary = Dictionary(fit.atoms, fit.offset, fit.prior, channel, blur_share=share)
+    return (method if fit.mismatch is None else ScaledCoder)(dictionary)
+
+
+def absorb(fit: Fit, coder: Coder, evidence: Evidence) -> Fit:
+    """The fit after further samples, which weigh in by their precision."""
+    if not evidence.samples:
+        return fit
+    var, samples = np.vstack([fit.atoms_var, fit.offset_var]), fit.samples + evidence.samples
+    moved = coder.moved(coder.newton_step(evidence, 1 / var.mean(1)))
+    gained = 1 / coder.variance(evidence)
+    gained[:-1] = np.maximum(gained[:-1] - fit.atoms.shape[1], 0)  # the prior counts only once
+    var = 1 / (1 / var + gained)
+    noise = fit.channel.noise_var * (fit.samples + evidence.misfit) / samples
+    return replace(
+        fit,
+        samples=samples,
+        atoms=moved.atoms,
+        atoms_var=var[:-1],
+        offset=moved.offset,
+        offset_var=var[-1],
+        channel=fit.channel.with_estimates(var=noise),
+        blur=fit.blur * fit.samples / samples,
+    )

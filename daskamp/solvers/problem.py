@@ -1,0 +1,54 @@
+"""What a solver is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskamp.arrays import Array
+from daskamp.channels import GaussianNoise
+from daskamp.priors import Prior
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All but the large inputs, which the engine holds: data, nominal, nominal_var and codes."""
+
+    shape: tuple[int, int]  # of the data, with samples in rows
+    dtype: np.dtype[Any]
+    atoms: int
+    prior: Prior
+    channel: GaussianNoise
+    seed: int
+    structure: str | None = None  # None in dictionary learning
+    nominal_var: Array | float | str | None = None  # a str is the name of an input
+    pilots: bool = False
+
+    @property
+    def few_samples(self) -> bool:
+        """So few that Φ's uncertainty matters to the codes, which only Stateful allows for."""
+        return self.shape[0] < {None: 10, "entries": 16, "gains": 0}[self.structure] * self.atoms
+
+
+def stop_reason(identified: bool, settled: bool) -> str:
+    return "unidentified" if not identified else "converged" if settled else "max_iter"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """While Φ is in a solver's state, `atoms` and `atoms_var` are None and `blocks` reads it."""
+
+    method: str
+    stop_reason: str
+    samples: int  # those learned from, which leaves out rows of zeros
+    atoms: Any
+    atoms_var: Any
+    offset: Array
+    offset_var: Array
+    prior: Prior
+    channel: GaussianNoise
+    blur: float  # the variance that the atoms' uncertainty adds to an entry of a typical sample
+    mismatch: float | None = None
+    gains: Array | None = None
+    gains_var: Array | None = None
+    blocks: Any = None

@@ -1,0 +1,1 @@
+"""Stateful: bilinear AMP on blocks of Φ and X that last between sweeps."""
