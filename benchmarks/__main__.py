@@ -5,6 +5,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
+from benchmarks import calibration, scale
 from benchmarks.dictionaries import beside_spams, other_types
 from benchmarks.inner_loop import inner_loop
 from benchmarks.interfaces import interfaces
@@ -13,6 +14,12 @@ from benchmarks.photographs import photographs
 ALL = {
     "dictionaries": beside_spams,
     "types": other_types,
+    "calibration": calibration.beside_spams,
+    "gains": calibration.gains,
+    "variances": calibration.variances,
+    "beyond-memory": scale.beyond_memory,
+    "stateful": scale.stateful,
+    "scheduling": scale.scheduling,
     "inner-loop": inner_loop,
     "photographs": photographs,
     "interfaces": interfaces,

@@ -1,61 +1,55 @@
 """One job through each interface, in wall time, at one size and at ten times that."""
 
-import subprocess
-import sys
 import tempfile
-import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import psutil
 import zarr
 
 from benchmarks import planted
+from benchmarks.processes import run
 from benchmarks.timing import header, row
 
-_FIT = (
-    "import daskamp, dask, dask.array as da, numpy as np; "
-    "fit = daskamp.DictionaryLearning(120).fit; "
-)
-_LEARN = ["-m", "daskamp", "learn", "data.zarr", "-n", "120", "-o", "m.zarr", "-q", "--overwrite"]
-WAYS = {
-    "NumPy, one thread": ["-c", _FIT + "dask.config.set(num_workers=1); fit(np.load('data.npy'))"],
-    "NumPy": ["-c", _FIT + "fit(np.load('data.npy'))"],
-    "`.npy` path": ["-c", _FIT + "fit('data.npy')"],
-    "dask array": ["-c", _FIT + "fit(da.from_zarr('data.zarr'))"],
-    "zarr path": ["-c", _FIT + "fit('data.zarr')"],
-    "`daskamp learn`": _LEARN,
-    "`daskamp learn --workers 2`": [*_LEARN, "--workers", "2"],
-    "`daskamp learn --codes`": [*_LEARN, "--codes"],
+_IMPORTS = "import daskamp, dask, dask.array as da, numpy as np; "
+JOBS = {
+    "learn": ("daskamp.DictionaryLearning(120).fit", "learn data.zarr -n 120"),
+    "calibrate": ("daskamp.Calibration('phi.npy').fit", "calibrate data.zarr --nominal phi.npy"),
 }
 
 
-def run(arguments, folder):
-    """Seconds from start to exit, and the peak resident bytes of the largest process."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        try:
-            peak = max(peak, *(p.memory_info().rss for p in [process, *process.children()]))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.05)
-    assert process.returncode == 0
-    return time.perf_counter() - start, peak
+def ways(fit, command):
+    command = ["-m", "daskamp", *command.split(), "-o", "m.zarr", "-q", "--overwrite"]
+    scripts = {
+        "NumPy, one thread": f"dask.config.set(num_workers=1); {fit}(np.load('data.npy'))",
+        "NumPy": f"{fit}(np.load('data.npy'))",
+        "`.npy` path": f"{fit}('data.npy')",
+        "dask array": f"{fit}(da.from_zarr('data.zarr'))",
+        "zarr path": f"{fit}('data.zarr')",
+    }
+    return {
+        **{name: ["-c", _IMPORTS + script] for name, script in scripts.items()},
+        "The command": command,
+        "`--workers 2`": [*command, "--workers", "2"],
+        "`--codes`": [*command, "--codes"],
+    }
 
 
 def interfaces(seeds):
-    lengths, cells = (300_000, 3_000_000), {way: [] for way in WAYS}
+    lengths, cells = (300_000, 3_000_000), defaultdict(list)
     for length in lengths:
         with tempfile.TemporaryDirectory() as folder:
-            data = planted.dictionary(80, 120, 6, length, 25, seeds[0]).data
-            np.save(Path(folder, "data.npy"), data)
-            zarr.create_array(Path(folder, "data.zarr"), data=data, chunks=(10_000, 80))
-            del data
-            for way, arguments in WAYS.items():
-                seconds, peak = run(arguments, folder)
-                cells[way].append(f"{seconds:.1f} s, {peak / 1e6:.0f} MB")
-    header("Interface", *(f"{length:,} samples" for length in lengths))
+            problem = planted.calibration(80, 120, 6, length, 25, -10, seeds[0])
+            np.save(Path(folder, "data.npy"), problem.data)
+            np.save(Path(folder, "phi.npy"), problem.nominal.T)
+            zarr.create_array(Path(folder, "data.zarr"), data=problem.data, chunks=(10_000, 80))
+            del problem
+            for job in JOBS.values():
+                for way, arguments in ways(*job).items():
+                    usage = run(arguments, folder)
+                    peak = max(usage.client, usage.worker)
+                    cells[way].append(f"{usage.seconds:.1f} s, {peak / 1e6:.0f} MB")
+    header("Interface", *(f"`{job}`, {length:,}" for length in lengths for job in JOBS))
     for way, measured in cells.items():
         row(way, *measured)
     return True

@@ -12,7 +12,7 @@ def gap(model, problem):
 
 
 def _matched(model, problem):
-    """For each true atom: which of the model's it is, and the factor that gives it its length and phase."""
+    """For each true atom: which of the model's it is, and the factor to its length and phase."""
     found, truth = np.asarray(model.components_), problem.components
     order = linear_sum_assignment(-abs(unit_rows(truth) @ unit_rows(found).conj().T))[1]
     lengths = np.linalg.norm(truth, axis=1) / np.linalg.norm(found[order], axis=1)

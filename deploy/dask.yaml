@@ -10,8 +10,13 @@ distributed:
     http:
       routes: [distributed.http.health]
   worker:
+    # Tasks are sized to fit. A worker has nothing to spill, so one that paused would never resume.
+    memory: {target: false, spill: false, pause: false}
     http:
       routes: [distributed.http.health]
   nanny:
     pre-spawn-environ:
-      MALLOC_TRIM_THRESHOLD_: null  # trimming the heap slows zarr reads severalfold
+      # One heap, from which blocks are reused. Fresh pages would slow zarr reads severalfold.
+      MALLOC_TRIM_THRESHOLD_: 33554432
+      MALLOC_MMAP_THRESHOLD_: 8388608
+      MALLOC_ARENA_MAX: 1

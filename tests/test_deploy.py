@@ -198,7 +198,7 @@ def test_the_recipes_settings_take_effect(cluster):
     with joined_cluster(cluster.address.removeprefix("tls://"), str(cluster.tls)) as client:
         (worker,) = client.scheduler_info()["workers"].values()
         assert (worker["nthreads"], worker["memory_limit"]) == (1, 3 * 2**30)
-        assert list(client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_").values()) == [None]
+        assert list(client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_").values()) == ["33554432"]
         scheduler_port = client.scheduler_info()["services"]["dashboard"]
     for port, page in (
         (scheduler_port, "json/identity.json"),

@@ -19,12 +19,19 @@ _LEAST_MEMORY = "400MB"  # a worker's libraries take most of this before it hold
 _SETTINGS = {
     # Otherwise a dead worker stalls a sweep for 30 s.
     "distributed.comm.timeouts.connect": "10s",
+    # Nobody sees these measurements, which wake every process a hundred times a second.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
     # Tasks are sized to fit. A worker has nothing to spill, so one that paused would never resume.
     "distributed.worker.memory.target": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
-    # Trimming the heap after every task slows zarr reads severalfold.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # Blocks are reused from the heap. Fresh pages for each would slow zarr reads severalfold.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**25,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**23,
+    # Each of zarr's threads would otherwise keep a heap of its own.
+    "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
 }
 
 

@@ -14,8 +14,9 @@ from daskamp.solvers.pool import pool_capacity
 from daskamp.solvers.problem import Problem
 from daskamp.solvers.stateful.grid import Grid
 from daskamp.solvers.stateful.starts import MOST_SKETCHED, sketched_rows
+from daskamp.storage.results import MOST_LOADED
 
-WORKER_LIBRARIES, CLIENT_LIBRARIES = 290e6, 420e6  # bytes, with the compiler at work
+WORKER_LIBRARIES, CLIENT_LIBRARIES = 255e6, 420e6  # bytes, with the compiler at work
 _STEPS = 32  # of Stateful, typically
 
 
@@ -119,5 +120,6 @@ def iterating(problem: Problem, max_iter: int | None, stored: bool, whole: bool)
     traffic += atoms * features * (4 + 2 * blocks[2])
     step = length * _seconds(problem, 3, 35) + stored * moving(size * traffic) / 2
     step += _flop_seconds() * 1500 * atoms * features
-    client = 8 * start + task + (0 if stored else state_bytes(problem))
+    loaded = 2 * min(size * atoms * features, MOST_LOADED)
+    client = 8 * start + task + loaded + (0 if stored else state_bytes(problem))
     return Cost(task, client, steps * 0.1 * stored, steps * step)

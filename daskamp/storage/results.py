@@ -14,7 +14,7 @@ from daskamp.storage.folders import Folder, PathLike
 FORMAT_VERSION = 1
 VERSION_KEY, MEMBERS_KEY = "daskamp_format", "members"
 WORK = ".unfinished"
-_MOST_LOADED = 2**26  # bytes; a larger array of several chunks is left in its store
+MOST_LOADED = 2**26  # bytes; a larger array of several chunks is left in its store
 
 
 def finished_group(folder: Folder) -> zarr.Group | None:
@@ -78,7 +78,7 @@ class Result:
     def read(self, name: str) -> Any:
         """NumPy, or lazy dask if it is large."""
         array = self.whole(name)
-        if array.nbytes > _MOST_LOADED and array.nchunks > 1:
+        if array.nbytes > MOST_LOADED and array.nchunks > 1:
             return da.from_array(array, array.chunks, name=False)
         values = np.empty(array.shape, array.dtype)
         for index in np.ndindex(array.cdata_shape):

@@ -87,6 +87,7 @@ class Iterate:
     scales: Scales | None
     centre: Array  # taken from x in the pull on Φ
     basis: Array | None  # of the features, in which the state is held
+    travel: float = 1.0  # the fading peak of Φ's squared move over its variance
     x_tag: str | None = None
     s_tag: str | None = None
     forgotten: Array | None = None  # the atoms that are newer than x, whose codes read as zero
@@ -170,11 +171,15 @@ class Iterate:
         for i in self.grid.features.blocks:
             s = state.get(f"s.{self.s_tag}", i, k)
             back += self.matrix.damped(state, j, i).conj() @ s
-            lanes += state.get(f"s_lanes.{self.s_tag}", i, k)[2:]
-        precision, by_power, by_var, s_energy, energy_by_power, recorded = lanes
+            lanes += state.get(f"s_lanes.{self.s_tag}", i, k)[1:]
+        blur, precision, by_power, by_var, s_energy, energy_by_power, recorded = lanes
         r_var = self.grid.atoms.length / by_power
         # The noise that is really in r, measured from s. With the predicted one the sweeps diverge.
         r_noise = r_var * np.maximum(energy_by_power / by_power, 0.8)
+        # While a tall Φ travels, its errors lie within its own span, so its height does not average
+        # them out. Codes that took them up would hold the atoms in mixtures.
+        tallness = max(self.grid.features.length / self.grid.atoms.length - 1, 0)
+        r_noise += self.travel * tallness / len(self.grid.features) * blur
         damped = self._damped_x(state, j, k, s)
         kept = 1 - np.outer(self.matrix.atom_var[self.grid.atoms[j]], r_var * by_var)
         back *= r_var

@@ -66,7 +66,11 @@ class Iteration(Phase):
 
     def _after_sideways(self, sums: Any) -> None:
         matrix = self.now.matrix.after(sums, self.terms, self.now.damping, self._tag)
-        self.now, self.diverged = replace(self.now, matrix=matrix), not np.isfinite(matrix.unrest)
+        travel = max(2 * matrix.unrest, 0.7 * self.now.travel)
+        self.now, self.diverged = (
+            replace(self.now, matrix=matrix, travel=travel),
+            not np.isfinite(matrix.unrest),
+        )
         if not self.diverged:
             self._adopt()
 
@@ -105,7 +109,7 @@ class Iteration(Phase):
             pull, precision = (np.full_like(part, part.sum()) for part in (pull, precision))
         var = 1 / (precision + 1 / scales.prior_var) * (precision > 0)
         mean = 1 + var * (pull - precision)
-        spread = float(np.sum(squared(mean - 1) + var)) / max(np.count_nonzero(var), 1)
+        spread = float(np.sum(squared(mean - 1) + var)) / max(int((var > 0).sum()), 1)
         return Scales(mean, var, spread or scales.prior_var)
 
     def _after_forward(self, sums: Forward) -> Status | None:

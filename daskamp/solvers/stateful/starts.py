@@ -38,7 +38,7 @@ class Start(NamedTuple):
 
 @dataclass(frozen=True)
 class _Regressed(Sums):
-    squares: Array
+    squares: Parts
     offset: Parts
 
 
@@ -51,13 +51,14 @@ def _sketch(stride: int, state: State, k: int, i: int) -> Parts:
     return Parts({k: projected(state.get("y", i, k * stride)[:, ::stride].T, i, _WIDTH).T})
 
 
-def _regress(grid: Grid, stride: int, readout: Array, state: State, _: int, i: int) -> _Regressed:
+def _regress(grid: Grid, stride: int, readout: Array, state: State, j: int, i: int) -> _Regressed:
     total, start = np.zeros((1, 1), grid.dtype), 0
+    readout = np.vstack([readout[grid.atoms[j]], readout[-1] / len(grid.atoms)])
     for k in grid.samples.blocks[::stride]:
         rows = state.get("y", i, k)[:, ::stride].T
         total, start = total + readout[:, start : start + len(rows)] @ rows, start + len(rows)
-    state.put("nominal", 0, i, total[:-1])
-    return _Regressed(energy(total[:-1], 1), Parts({i: total[-1]}))
+    state.put("nominal", j, i, total[:-1])
+    return _Regressed(Parts({j: energy(total[:-1], 1)}), Parts({i: total[-1]}))
 
 
 def sketched(problem: Problem, grid: Grid) -> Schedule[Start]:
@@ -79,10 +80,10 @@ def sketched(problem: Problem, grid: Grid) -> Schedule[Start]:
     readout = np.linalg.inv(gram) @ codes.conj().T
     writes = {"nominal": grid.layout(grid.atoms, grid.features)}
     step, flops = partial(_regress, grid, stride, readout), 2.0 * readout.size * grid.features.step
-    sums = yield from once(BlockSweep(step, (1, len(grid.features)), flops, writes))
+    sums = yield from once(BlockSweep(step, (len(grid.atoms), len(grid.features)), flops, writes))
     noise_var = draft.dictionary.channel.noise_var * _WIDTH / features
     var = draft.var[:-1].mean(1) * _WIDTH / features
-    lengths = np.sqrt(np.maximum(sums.squares, 1e-12))
+    lengths = np.sqrt(np.maximum(sums.squares.joined(), 1e-12))
     return Start(
         lengths, sums.offset.joined(), draft.dictionary.prior, noise_var, var, draft.settled
     )
