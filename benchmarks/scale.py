@@ -87,15 +87,25 @@ def beyond_memory(seeds):
         rest, same = _run(job, folder).seconds / usage.seconds, _digest(folder) == whole
     (small, _, before), (alone, _, _), (large, reads, after) = runs
     growth = max(large.worker / small.worker, large.client / small.client)
-    return all([
-        verdict(f"under 1.2× the memory ({growth:.2f}×)", growth < 1.2),
-        verdict(f"under 11× the time ({large.seconds / small.seconds:.1f}×)", large.seconds < 11 * small.seconds),
-        verdict(f"at most three reads ({reads:.2f})", reads <= 3),
-        verdict(f"the error falls as 1/L ({before - after:.1f} dB)", before - after > 9.5),
-        verdict(f"two workers 1.8× faster ({alone.seconds / large.seconds:.2f}×)", alone.seconds >= 1.8 * large.seconds),
-        verdict(f"killed at 75%: under 60% ({rest:.0%}), and the same result", rest < 0.6 and same),
-        verdict("within the plan's memory, and 2× its time", all(planned)),
-    ])  # fmt: skip
+    return all(
+        [
+            verdict(f"under 1.2× the memory ({growth:.2f}×)", growth < 1.2),
+            verdict(
+                f"under 11× the time ({large.seconds / small.seconds:.1f}×)",
+                large.seconds < 11 * small.seconds,
+            ),
+            verdict(f"at most three reads ({reads:.2f})", reads <= 3),
+            verdict(f"the error falls as 1/L ({before - after:.1f} dB)", before - after > 9.5),
+            verdict(
+                f"two workers 1.8× faster ({alone.seconds / large.seconds:.2f}×)",
+                alone.seconds >= 1.8 * large.seconds,
+            ),
+            verdict(
+                f"killed at 75%: under 60% ({rest:.0%}), and the same result", rest < 0.6 and same
+            ),
+            verdict("within the plan's memory, and 2× its time", all(planned)),
+        ]
+    )
 
 
 def stateful(seeds, sweeps=8):

@@ -24,6 +24,11 @@ class Lanes:
             self.steps,
         ) = table
 
+    @property
+    def stuck(self) -> Array:
+        """The samples whose residual is far larger than predicted: they have the wrong atoms."""
+        return self.r_noise > 3 * self.r_var
+
     @classmethod
     def zeros(cls, samples: int, dtype: DTypeLike) -> "Lanes":
         return cls(np.zeros((10, samples), dtype))

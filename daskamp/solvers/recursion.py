@@ -17,7 +17,6 @@ from daskamp.operators import Operator
 from daskamp.priors import Prior
 
 _LANE_GROUP = 32  # tiles shrink to multiples of this, which keeps the passes vectorised
-_STUCK = 3  # r_noise over r_var, beyond which a sample has settled on the wrong atoms
 
 
 def variance_correction(r_var: Array, r_noise: Array, rotated_x_var: Array | float) -> Array:
@@ -89,7 +88,7 @@ class Recursion:
 
         Measuring r_noise steadies most samples, but lets a few excuse a wrong choice of atoms.
         """
-        failed = np.flatnonzero(tile.lanes.r_noise > _STUCK * tile.lanes.r_var)
+        failed = np.flatnonzero(tile.lanes.stuck)
         if len(failed):
             part = tile.take(failed)
             with np.errstate(all="ignore"):
@@ -98,9 +97,7 @@ class Recursion:
                 )
                 lanes = again.lanes
                 lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
-            better = np.flatnonzero(
-                lanes.r_noise < _STUCK * np.minimum(lanes.r_var, part.lanes.r_noise)
-            )
+            better = np.flatnonzero(~lanes.stuck & (lanes.r_noise < part.lanes.r_noise))
             tile.put(failed[better], again.take(better))
 
     def observed(self, tile: Tile) -> Array:

@@ -94,6 +94,9 @@ class StreamedCoder(Coder):
         r_noise = np.maximum(lanes.r_noise, least)
         var = self.prior.posterior(self.reader.observed(tile), r_noise).var
         var *= variance_correction(lanes.r_var, r_noise, lanes.x_var)
+        # Even on the wrong atoms, the codes are better than none.
+        if (stuck := lanes.stuck).any():
+            var[:, stuck] /= np.maximum(var[:, stuck].sum(0) / energy(tile.y[:, stuck], 0) / 0.6, 1)
         # The mean is the damped iterate: a last, undamped step would undo what damping saved.
         return Posterior(tile.x.T, var.T)
 
