@@ -9,7 +9,6 @@ the output at the same paths. Without --scheduler the job runs on this machine's
 import argparse
 import sys
 from contextlib import nullcontext
-from pathlib import Path
 
 import xarray
 from distributed import Client
@@ -21,16 +20,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", help="a zarr store of shape (samples, features)")
     parser.add_argument("-n", "--atoms", type=int, required=True)
-    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("-o", "--output", required=True)
     parser.add_argument("--scheduler", help="the address of a dask scheduler")
     job = parser.parse_args()
-    if job.output.exists():
-        sys.exit(f"{job.output} exists. Choose another path.")
 
     # Any distributed.Client will do, such as one from dask-jobqueue or dask-kubernetes.
     with Client(job.scheduler) if job.scheduler else nullcontext():
-        model = daskamp.DictionaryLearning(job.atoms, progress=True).fit(job.data)
-        model.save(job.output, codes_of=job.data)
+        model = daskamp.DictionaryLearning(job.atoms, progress=True)
+        print(model.plan(job.data, with_codes=True))
+        model.fit_to_store(job.data, job.output, with_codes=True)  # a second run would resume
 
         result = xarray.open_zarr(job.output)
         clearly_used = abs(result.codes) ** 2 > 9 * result.codes_var

@@ -76,10 +76,10 @@ def _refined(
 
 def _mixed(problem: Problem, model: Dictionary | Fit, pool: Pool) -> bool:
     """Whether cross-talk between the nominal's columns survives, explained away by the codes."""
-    if problem.structure != "entries" or problem.pilots or isinstance(problem.nominal_var, str):
+    if problem.structure != "entries" or isinstance(problem.nominal_var, str):
         return False
     coder = ScaledCoder(Dictionary(model.atoms, model.offset, model.prior, model.channel))
-    codes = coder.rough_codes(pool.rows[: max(1024, 4 * pool.atoms)])
+    codes = coder.rough_codes(pool.rows[: max(1024, 4 * pool.atoms), : pool.features])
     return audit.mixed(audit.usage(codes, model.channel.noise_var, pool.power))
 
 
@@ -89,8 +89,13 @@ def _unmixed(
     """Dictionary learning's search, from these atoms; kept if the codes become sparser."""
     prior = BernoulliGaussian(mean=0.0, per_atom=True)
     start = Dictionary(unit_rows(first.dictionary.atoms), pool.mean, prior, GaussianNoise())
-    found = (yield from streamed(pool, start)).dictionary
+    samples, known = np.split(pool.rows, [pool.features], 1)
+    blind = Pool(samples, pool.length, pool.atoms, np.random.default_rng(problem.seed))
+    found = (yield from streamed(blind, start)).dictionary
     likeness = squared(unit_rows(structure.nominal) @ found.atoms.conj().T)
+    if (pilots := np.flatnonzero(~np.isnan(known).all(1))[: 8 * pool.atoms]).size:
+        codes = StreamedCoder(found).rough_codes(samples[pilots])
+        likeness += squared(unit_rows(np.nan_to_num(known[pilots].T)) @ unit_rows(codes.T).conj().T)
     free = found.atoms[linear_sum_assignment(likeness, maximize=True)[1]]
     gauge = Gauge.of(overlap(free, structure.start, structure.prior_var), free.dtype)
     mismatch = float(gauge.distance.sum()) / free.size if structure.given_var is None else 1.0
