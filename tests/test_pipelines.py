@@ -1,4 +1,4 @@
-"""The examples, run as users run them. Those on outside data need DASKAMP_DATA to name its folder."""
+"""The examples, run as users run them. DASKAMP_DATA names the folder of any outside data."""
 
 import os
 import re

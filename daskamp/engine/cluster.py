@@ -50,7 +50,7 @@ def local_cluster(workers: int, memory: str | None = None) -> Iterator[Any]:
             host=_LOOPBACK,
             dashboard_address=f"{_LOOPBACK}:0",
             worker_dashboard_address=f"{_LOOPBACK}:0",
-            silence_logs=logging.ERROR,
+            silence_logs=logging.CRITICAL,  # a task's error is raised here, which is enough
         )
         yield stack.enter_context(distributed.Client(stack.enter_context(cluster)))
 
