@@ -5,7 +5,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import calibration, scale
+from benchmarks import calibration, recovery, scale
 from benchmarks.dictionaries import beside_spams, other_types
 from benchmarks.inner_loop import inner_loop
 from benchmarks.interfaces import interfaces
@@ -20,6 +20,13 @@ ALL = {
     "beyond-memory": scale.beyond_memory,
     "stateful": scale.stateful,
     "scheduling": scale.scheduling,
+    "recovery": recovery.usual_matrices,
+    "hard-matrices": recovery.hard_matrices,
+    "many-signals": recovery.many_signals,
+    "theory": recovery.theory,
+    "uncertain-matrix": recovery.uncertain_matrix,
+    "design": recovery.design,
+    "image": recovery.image,
     "inner-loop": inner_loop,
     "photographs": photographs,
     "interfaces": interfaces,

@@ -69,3 +69,26 @@ def cmfrec_ratings(train, test) -> NDArray:
     model = cmfrec.CMF(k=40, lambda_=15.0, nthreads=1, verbose=False).fit(named)
     guess = model.predict(test.iloc[:, 0].to_numpy(), test.iloc[:, 1].to_numpy())
     return np.clip(guess, named.Rating.min(), named.Rating.max())
+
+
+def sparse_paths(phi: NDArray, y: NDArray, nonzeros: int) -> tuple[NDArray, NDArray]:
+    """The lasso's answers at 40 penalties, and OMP's at each count up to twice the true one.
+
+    Both get unit columns. A complex problem is solved as a real one of twice the size.
+    """
+    from sklearn.linear_model import lars_path, orthogonal_mp
+
+    if np.iscomplexobj(phi):
+        stacked = np.block([[phi.real, -phi.imag], [phi.imag, phi.real]])
+        paths = sparse_paths(stacked, np.r_[y.real, y.imag], 2 * nonzeros)
+        return tuple(path[:, : phi.shape[1]] + 1j * path[:, phi.shape[1] :] for path in paths)
+    lengths, scale = (
+        np.linalg.norm(phi, axis=0),
+        1e4 / np.linalg.norm(y),
+    )  # LARS has fixed tolerances
+    unit, most = phi / lengths, 2 * nonzeros
+    penalties, _, lasso = lars_path(unit, scale * y, method="lasso", max_iter=12 * most)
+    wanted = -penalties[0] * np.geomspace(1, 1e-6, 40)
+    lasso = np.array([np.interp(wanted, -penalties, entry) for entry in lasso]) / scale
+    omp = orthogonal_mp(unit, y, n_nonzero_coefs=most, return_path=True)
+    return lasso.T / lengths, np.pad(omp, ((0, 0), (0, most - omp.shape[1])), "edge").T / lengths

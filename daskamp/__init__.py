@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from daskamp.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
-    from daskamp import channels, images, priors
+    from daskamp import channels, design, images, operators, priors, theory
     from daskamp.arrays import Posterior
     from daskamp.estimators.calibration import Calibration
     from daskamp.estimators.dictionary_learning import DictionaryLearning
     from daskamp.estimators.loading import load
+    from daskamp.estimators.recovery import Recovery, recover
 
 __all__ = [
     "Calibration",
@@ -18,10 +19,15 @@ __all__ = [
     "DictionaryLearning",
     "InputError",
     "Posterior",
+    "Recovery",
     "channels",
+    "design",
     "images",
     "load",
+    "operators",
     "priors",
+    "recover",
+    "theory",
 ]
 
 # Names load on first use, so that the command line starts without any numerical library.
@@ -30,6 +36,8 @@ _HOMES = {
     "Calibration": "estimators.calibration",
     "load": "estimators.loading",
     "Posterior": "arrays",
+    "Recovery": "estimators.recovery",
+    "recover": "estimators.recovery",
 }
 
 

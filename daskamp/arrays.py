@@ -36,7 +36,7 @@ def unit_rows(matrix: Array) -> Array:
     return matrix / np.where(length > 0, length, 1)[:, None]
 
 
-def normal(rng: np.random.Generator, shape: tuple[int, int], dtype: DTypeLike) -> Array:
+def normal(rng: np.random.Generator, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Gaussian entries of variance 1. The draw is the same in both precisions."""
     parts = rng.standard_normal((*shape, 2))
     return (parts.view(complex) / 2**0.5 if np.dtype(dtype).kind == "c" else parts)[..., 0].astype(

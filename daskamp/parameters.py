@@ -16,7 +16,7 @@ class Parametric:
     learned: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
 
     def learns(self, name: str) -> bool:
-        return name in self.learned or getattr(self, name) is None
+        return name in self.learned or getattr(self, name, 0) is None
 
     def with_estimates(self, **estimates: Any) -> Self:
         """A copy in which the parameters that were not given take these values."""
@@ -28,6 +28,10 @@ class Parametric:
         if not self.learned:
             return self
         return replace(self, **dict.fromkeys(self.learned), learned=frozenset())
+
+    def frozen(self) -> Self:
+        """A copy that takes what it learned as given."""
+        return replace(self, learned=frozenset()) if self.learned else self
 
     def _require(self, name: str, rule: str, holds: Any = np.isfinite) -> None:
         given = getattr(self, name)

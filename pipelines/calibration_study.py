@@ -1,9 +1,9 @@
 """What the calibration examples share: simulate snapshots, calibrate, and draw before and after."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
+from figures import error_db
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
@@ -26,10 +26,6 @@ def snapshots(rng, phi, count, active, snr_db):
     return signals, clean + noise * gaussian(rng, clean.shape, phi)
 
 
-def error_db(found, truth):
-    return 10 * np.log10(np.sum(abs(found - truth) ** 2) / np.sum(abs(truth) ** 2))
-
-
 def study(title, truth, nominal, active, snr_db, rng, output: Path):
     signals, data = snapshots(rng, truth, SNAPSHOTS, active, snr_db)
     # Unknown signals cannot tell a column's scale and phase. A few known ones, the pilots, do.
@@ -37,9 +33,7 @@ def study(title, truth, nominal, active, snr_db, rng, output: Path):
     fit = daskamp.Calibration(nominal).fit(data, codes=signals)
 
     signals, data = snapshots(rng, truth, TESTS, active, snr_db)
-    with warnings.catch_warnings(category=daskamp.ConvergenceWarning, action="ignore"):
-        before = daskamp.Calibration(nominal, nominal_var=0).fit(data).posterior(data)
-    after = fit.posterior(data)
+    before, after = daskamp.recover(data, nominal), daskamp.recover(data, fit)
     errors = [error_db(phi, truth) for phi in (nominal, fit.phi_)]
     errors += [error_db(posterior.mean, signals) for posterior in (before, after)]
     print("matrix error: {:.1f} dB nominal, {:.1f} dB calibrated".format(*errors[:2]))

@@ -28,7 +28,9 @@ def daskamp(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("command", ["", "learn", "denoise", "demo"])
+@pytest.mark.parametrize(
+    "command", ["", "learn", "calibrate", "recover", "plan", "denoise", "demo"]
+)
 def test_help_imports_no_numerical_library(command, daskamp):
     output = daskamp(f"{command} --help", python=["-X", "importtime"])
     assert "Usage" in output

@@ -15,4 +15,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(PAGES[page]), names)
-    assert names["model"].stop_reason_ == "converged"
+    assert (
+        names["model"].stop_reason_ == "converged"
+        if "model" in names
+        else not names["found"].failed.any()
+    )

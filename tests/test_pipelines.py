@@ -17,11 +17,15 @@ def outside_data(name):
 
 
 def figures(script, folder, *arguments):
-    """The numbers in dB that the script prints, once it has drawn its picture."""
+    """The numbers that the script prints, once it has drawn its picture."""
     command = [sys.executable, PIPELINES / script, *arguments, "-o", folder / "figure.png"]
     output = subprocess.check_output(command, text=True)
     assert (folder / "figure.png").stat().st_size > 20_000
-    return [float(number) for number in re.findall(r"(-?[\d.]+) dB", output)]
+    return [
+        float(number)
+        for number in re.findall(r"(-?[\d.]+)(?: dB|$)", output, re.M)
+        if number != "."
+    ]
 
 
 @pytest.mark.parametrize("example", ["synthetic", "fibre"])
@@ -30,3 +34,24 @@ def test_calibration(example, tmp_path):
     nominal, calibrated, before, after = figures(f"calibrate_{example}.py", tmp_path, *arguments)
     assert calibrated < nominal - 30
     assert after < before - 20
+
+
+@pytest.mark.parametrize(
+    ("script", "trials", "holds"),
+    [
+        ("phase_transition", 3, lambda laplace, bayes: 0.3 < laplace < 0.45 < 0.55 < bayes < 0.7),
+        ("state_evolution", 20, lambda difference: difference < 2),
+        ("sparse_matrix", 2, lambda plain, damped, bp: bp < -38 < damped < plain),
+        ("matrix_error", 3, lambda robust, naive: robust < naive - 15),
+        ("designed_measurements", 3, lambda designed, random: designed < random + 2),
+    ],
+)
+def test_recovery(script, trials, holds, tmp_path):
+    assert holds(*figures(f"{script}.py", tmp_path, "--trials", str(trials)))
+
+
+def test_real_signals(tmp_path):
+    pytest.importorskip("wfdb")
+    ecg, plain, recovered = figures("real_signals.py", tmp_path, outside_data("ecg").parent)
+    assert ecg < -20
+    assert recovered < plain - 6

@@ -2,5 +2,8 @@
 
 from daskamp.channels.base import Channel
 from daskamp.channels.gaussian import GaussianNoise
+from daskamp.channels.outliers import Outliers
+from daskamp.channels.per_sensor import SensorNoise
+from daskamp.channels.quantised import Quantised
 
-__all__ = ["Channel", "GaussianNoise"]
+__all__ = ["Channel", "GaussianNoise", "Outliers", "Quantised", "SensorNoise"]

@@ -1,8 +1,12 @@
 """The contract that every channel meets."""
 
 from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
 
 from daskamp.arrays import Array, Posterior, squared
+from daskamp.errors import InputError
 from daskamp.lanes import Lanes
 from daskamp.parameters import Parametric
 
@@ -14,18 +18,59 @@ class Channel(Parametric, ABC):
     def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
         """The posterior of z = Φx, given y and a Gaussian belief with mean p."""
 
+    @property
+    def noise_var(self) -> float:
+        """The typical variance of the noise in an entry, if the channel knows it."""
+        return 0.0
+
+    def check(self, features: int) -> None:
+        """Raise `InputError` if the given parameters do not suit samples of this length."""
+
+    def started(self, noise_var: float) -> Self:
+        """Fill in what was not given, from a rough level of noise."""
+        return self
+
+    def tamed(self, rows: Array) -> Array:
+        """Samples, in rows, made fit for a first look that takes the noise to be Gaussian."""
+        return rows
+
+    def part(self, features: Any) -> Self:
+        """The channel of these features alone. Needed only if it differs among them."""
+        return self
+
+    def statistics(self, p: Array, p_var: Array, y: Array) -> Array:
+        """The sums over samples that `updated` needs, with a column for each feature."""
+        return np.zeros((0, len(y)))
+
+    def updated(self, statistics: Array, least_noise: float) -> Self:
+        """One step on the parameters that are learned."""
+        return self
+
+    def sample(self, rng: np.random.Generator, z: Array) -> Array:
+        """Draw y for each z. Only state evolution needs it."""
+        raise InputError(f"{type(self).__name__} needs a method sample(rng, z) for this.")
+
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
         """The scaled residual s and its precision μs."""
-        mean, var = self.posterior(p, p_var, y)
-        return (mean - p) / p_var, (1 - var / p_var) / p_var
+        # In single precision, a belief much sharper than the noise would leave only rounding.
+        wide = np.maximum(p_var, 1e-30, dtype=float)
+        mean, var = self.posterior(p.astype(np.result_type(p, float)), wide, y)
+        return ((mean - p) / wide).astype(p.dtype), ((1 - var / wide) / wide).astype(p.real.dtype)
 
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
         """Move s, in place, towards the output at p = z - μp · s, where μp = power · x_var.
 
         Fills `lanes.s_precision` and `lanes.s_energy`. Override it only to fuse the passes.
         """
-        p_var = power[:, None] * lanes.x_var
-        new, s_var = self.output(z - p_var * s, p_var, y)
+        self.advance_blurred(y, z, s, power, lanes, 0)
+
+    def advance_blurred(
+        self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes, blur: Array | float
+    ) -> None:
+        """`advance`, with the variance that an uncertain Φ adds to p."""
+        onsager = power[:, None] * lanes.x_var
+        new, s_var = self.output(z - onsager * s, onsager + blur, y)
         s += lanes.damping * (new - s)
-        lanes.s_precision[:] = power @ s_var
+        # μs is negative where the channel is torn between two explanations.
+        lanes.s_precision[:] = np.maximum(power @ s_var, 0.1 * power @ abs(s_var)) + 1e-30
         lanes.s_energy[:] = power @ squared(s)

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from daskamp.arrays import Array, Posterior
-from daskamp.channels.base import Channel
+from daskamp.channels.noisy import Noisy
 from daskamp.compiled import abs2, kernel
 from daskamp.lanes import Lanes
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianNoise(Channel):
+class GaussianNoise(Noisy):
     """y = z + noise of variance `var`, which is learned if it is None."""
 
     parameters = ("var",)
     var: float | None = None
 
     def __post_init__(self) -> None:
-        self._require("var", "one positive number", lambda var: (var > 0) & (var.ndim == 0))
+        self._one_variance()
 
     @property
     def noise_var(self) -> float:

@@ -8,6 +8,7 @@ from daskamp.cli.certificates import certificates
 from daskamp.cli.demo import demo
 from daskamp.cli.denoise import denoise
 from daskamp.cli.jobs import calibrate, learn, plan
+from daskamp.cli.recover import recover
 from daskamp.errors import InputError
 
 
@@ -27,9 +28,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[learn, calibrate, plan, denoise, demo, certificates],
+    commands=[learn, calibrate, recover, plan, denoise, demo, certificates],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="daskamp")
 def main() -> None:
-    """Learn dictionaries and calibrate instruments, with a variance for everything."""
+    """Learn dictionaries, calibrate instruments and recover signals, with error bars."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from daskamp.cli.options import Where, job_options, with_options
+from daskamp.cli.beliefs import BELIEFS, beliefs
+from daskamp.cli.options import Where, job_options, kept_on_failure, with_options
 from daskamp.errors import ConvergenceWarning, InputError
 
 _ATOMS: Any = {"type": click.IntRange(min=1), "help": "Atoms to learn."}
@@ -27,6 +28,7 @@ _FITTING = [
     click.option(
         "--max-iter", type=click.IntRange(min=1), help="The most sweeps in any one phase."
     ),
+    *BELIEFS,
 ]
 _CALIBRATING = [
     click.option("--structure", help="entries (the default), or gains for one factor a sensor."),
@@ -106,6 +108,8 @@ def plan(
 def _model(seed: int, quiet: bool, **settings: Any) -> Any:
     from daskamp import Calibration, DictionaryLearning
 
+    named = [settings.pop(name) for name in ("prior", "alphabet", "channel", "step", "noise_var")]
+    settings["prior"], settings["channel"] = beliefs(*named)
     given = {name: value for name, value in settings.items() if value is not None}
     if "nominal" not in given and given.keys() & {"structure", "nominal_var"}:
         raise InputError(
@@ -131,19 +135,12 @@ def _run(
 
     model = _model(**settings)
     job = model._job(data, pilots)
-    work = output_for(job, output, overwrite).work
+    target = output_for(job, output, overwrite)
     if resources := where.resources():  # refuse now, not after the workers have started
         make_plan(job, resources, codes)
-    try:
-        with where.cluster(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            model.fit_to_store(data, output, with_codes=codes, overwrite=overwrite, codes=pilots)
-    except (OSError, KeyboardInterrupt):
-        if (work / "job").exists():
-            click.echo(
-                f"\nThe work so far is kept in {output}. The same command resumes it.", err=True
-            )
-        raise
+    with kept_on_failure(target), where.cluster(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model.fit_to_store(data, output, with_codes=codes, overwrite=overwrite, codes=pilots)
     report(model)
     click.echo(f"Wrote {output}")
 

@@ -1,7 +1,7 @@
 """The options that commands share."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -57,6 +57,17 @@ class Where:
 
         memory = memory_bytes(self.memory) if self.memory else None
         return None if self.scheduler else Resources.here(self.workers, memory)
+
+
+@contextmanager
+def kept_on_failure(output: Any) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyboardInterrupt):
+        if (output.work / "job").exists():
+            note = f"The work so far is kept in {output.folder}. The same command resumes it."
+            click.echo(f"\n{note}", err=True)
+        raise
 
 
 def with_options(options: Sequence[Callable[[Command], Command]]) -> Callable[[Command], Command]:

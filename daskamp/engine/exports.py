@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from daskamp.arrays import Posterior, real_dtype
@@ -14,8 +15,9 @@ from daskamp.engine.reading import Reading
 from daskamp.solvers.contract import BlockSweep, Layout, State
 from daskamp.solvers.fitted import coder_of
 from daskamp.solvers.problem import Fit
+from daskamp.solvers.recovery.recoverer import Recoverer
 from daskamp.solvers.stateful.grid import Grid
-from daskamp.storage.blocks import Blocks
+from daskamp.storage.blocks import Blocks, Flags
 from daskamp.storage.fits import ATOM_AXES, CODE_AXES
 from daskamp.storage.folders import Folder
 from daskamp.storage.samples import Samples
@@ -84,18 +86,48 @@ def write_codes(
         targets = _pair(folder, "codes", grid.layout(grid.samples, grid.atoms), CODE_AXES)
         _from_state(fit.blocks.codes, targets, state, resumed, progress)
         return
-    coder, atoms = coder_of(fit), len(fit.atoms)
-    reading = Reading.in_rows(samples, coder.flops, atoms, regular=True)
-    layout = Layout((samples.shape[0], atoms), (reading.block[0], atoms), samples.dtype)
     # Only Effects gives exact zeros. Compressing other codes costs much and gains little.
-    targets = _pair(folder, "codes", layout, CODE_AXES, compressed=fit.method == "effects")
-    progress.stage("codes", samples.shape[0])
-    step, watch = (
-        partial(runners.write, targets, coder.posterior),
-        Watch(runners.rows_ticker(reading, progress.advance)),
+    coder, compressed = coder_of(fit), fit.method == "effects"
+    reading, targets = _code_targets(folder, samples, coder.flops, len(fit.atoms), compressed)
+    _stream(coder.posterior, coder.flops, samples, reading, targets, resumed, progress)
+
+
+def write_recovered(
+    folder: Folder, recoverer: Recoverer, samples: Samples, resumed: bool, progress: Progress
+) -> int:
+    """Returns how many samples failed."""
+    method = recoverer.method
+    reading, targets = _code_targets(
+        folder, samples, method.flops, method.phi.shape[1], method.name == "effects"
     )
-    done = partial(runners.written, targets) if resumed else None
-    runners.over_blocks(step, samples, reading, coder.flops, watch, done=done)
+    failed = Flags(folder / "failed", samples.shape[0], reading.block[0], CODE_AXES[0])
+    _stream(recoverer, method.flops, samples, reading, [*targets, failed], resumed, progress)
+    return int(
+        da.from_array(failed.array, 2**24 // reading.block[0] * reading.block[0], name=False).sum(
+            dtype=float
+        )
+    )
+
+
+def _code_targets(
+    folder: Folder, samples: Samples, flops: float, atoms: int, compressed: bool
+) -> tuple[Reading, list[Blocks]]:
+    reading = Reading.in_rows(samples, flops, atoms, regular=True)
+    layout = Layout((samples.shape[0], atoms), (reading.block[0], atoms), samples.dtype)
+    return reading, _pair(folder, "codes", layout, CODE_AXES, compressed)
+
+
+def _stream(
+    infer: Any, flops: float, samples: Samples, reading: Reading, targets: list[Blocks],
+    resumed: bool, progress: Progress,
+) -> None:  # fmt: skip
+    progress.stage("codes", samples.shape[0])
+    watch, done = (
+        Watch(runners.rows_ticker(reading, progress.advance)),
+        partial(runners.written, targets),
+    )
+    step = partial(runners.write, targets, infer)
+    runners.over_blocks(step, samples, reading, flops, watch, done=done if resumed else None)
 
 
 def atoms_in_memory(fit: Fit, state: Any) -> Posterior:

@@ -1,7 +1,7 @@
 """A whole job: into memory, or resumably into a result store."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,8 @@ from daskamp.engine.plan import Choice, Plan, Resources, make_plan, size
 from daskamp.engine.progress import Progress
 from daskamp.errors import InputError
 from daskamp.solvers.problem import Fit
-from daskamp.storage import fits
+from daskamp.solvers.recovery.recoverer import Recoverer
+from daskamp.storage import beliefs, fits
 from daskamp.storage.folders import Folder, PathLike
 from daskamp.storage.journal import Journal
 from daskamp.storage.outputs import Output
@@ -37,7 +38,7 @@ def fit_in_memory(job: Job, progress: Progress) -> tuple[Fit, list[Record]]:
 
 
 def output_for(job: Job, path: PathLike, overwrite: bool) -> Output:
-    fits.require_storable(job.problem.prior)
+    beliefs.require_storable(job.problem.prior, job.problem.channel)
     return Output(path, overwrite, [samples.location for samples in job.inputs.values()])
 
 
@@ -72,6 +73,24 @@ def save(
         if codes_of is not None:
             exports.write_codes(output.members, fit, codes_of, None, False, progress)
         _seal(output, fit, history, settings, inputs)
+        output.commit()
+
+
+def recover_to_store(
+    prepared: Callable[[], Recoverer], samples: Samples, output: Output,
+    identity: dict[str, Any] | None, progress: Progress,
+) -> None:  # fmt: skip
+    """With an `identity`, the job can be resumed."""
+    with output.claimed(identity) as journal:
+        if not output.complete:
+            recoverer, resumed = prepared(), journal.resumed
+            beliefs.require_storable(*recoverer.beliefs)
+            if identity:
+                journal.save("begun", True)
+            failed = exports.write_recovered(output.members, recoverer, samples, resumed, progress)
+            beliefs.write_prior(output.members, recoverer.beliefs.prior)
+            attrs = {"estimator": "Recovery", "method": recoverer.method.name, "n_failed": failed}
+            output.seal({**attrs, **beliefs.describe(*recoverer.beliefs)})
         output.commit()
 
 

@@ -12,6 +12,7 @@ from daskamp.arrays import Array
 from daskamp.engine import runners
 from daskamp.engine.reading import Reading
 from daskamp.solvers.problem import Problem
+from daskamp.storage.folders import Folder
 from daskamp.storage.samples import Paired, Samples
 
 _STAMPS = ("size", "mtime", "created", "ETag", "etag", "generation")
@@ -33,13 +34,11 @@ class Job:
 
     def identity(self) -> dict[str, Any]:
         """All that the result depends on, as JSON would return it."""
-        prior, problem = self.problem.prior, self.problem
-        parameters = [np.asarray(getattr(prior, name)).tolist() for name in prior.parameters]
         found = {
             **self.settings,
-            **{name: _fingerprint(samples) for name, samples in self.inputs.items()},
-            "prior": _digest(repr((prior, parameters)).encode()),
-            "channel": repr(problem.channel.var),
+            **{name: fingerprint(samples) for name, samples in self.inputs.items()},
+            "prior": _described(self.problem.prior),
+            "channel": _described(self.problem.channel),
             "daskamp's version": version("daskamp"),
         }
         return dict(json.loads(json.dumps(found)))
@@ -49,16 +48,28 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _described(part: Any) -> str:
+    values = [np.asarray(getattr(part, name)).tolist() for name in part.parameters]
+    return _digest(repr((part, values)).encode())
+
+
 def _block_digest(row: int, column: int, block: Array) -> int:
     return int(_digest(f"{row} {column} {_digest(np.ascontiguousarray(block).data)}".encode()), 16)
 
 
-def _fingerprint(samples: Samples) -> str:
-    """Of the files' sizes and times, which costs no read; of the values if there are no files."""
-    content: Any
-    if samples.location and (files := samples.location.files()):
-        content = [(name, [found.get(stamp) for stamp in _STAMPS]) for name, found in files.items()]
-    else:
-        reading = Reading.in_blocks(samples, tuple(map(max, samples.chunks, (1024, 1024))))  # type: ignore[arg-type]
+def fingerprint_of_files(folder: Folder) -> str | None:
+    """From their sizes and times, which costs no read."""
+    files = [
+        (name, [found.get(stamp) for stamp in _STAMPS]) for name, found in folder.files().items()
+    ]
+    return _digest(repr(files).encode()) if files else None
+
+
+def fingerprint(samples: Samples) -> str:
+    """Of the files, or of the values if there are no files."""
+    if not (content := samples.location and fingerprint_of_files(samples.location)):
+        reading = Reading.in_blocks(
+            samples, (max(samples.chunks[0], 1024), max(samples.chunks[1], 1024))
+        )
         content = runners.over_blocks(_block_digest, samples, reading, local=not samples.chunked)
     return _digest(repr((samples.shape, samples.stored_dtype, content)).encode())

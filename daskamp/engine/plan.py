@@ -218,7 +218,7 @@ def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> P
 
 def _choices(job: Job, resources: Resources, to_store: bool) -> list[Choice]:
     """In order of preference."""
-    problem, method = job.problem, job.method
+    problem, method = job.problem, job.method if job.problem.white else "stateful"
     entries, state = problem.atoms * problem.shape[1], costs.state_bytes(problem)
     whole = problem.atoms <= MOST_ATOMS and entries <= MOST_ENTRIES
     if method == "stateful":  # set by the shapes, so that more memory gives the same start

@@ -9,6 +9,7 @@ from daskamp.storage.readers import DECODED_AT_ONCE
 from daskamp.storage.samples import Samples
 
 _BLOCK_BYTES = 2**23
+_LONGEST_TASK = 50  # in usual tasks
 
 
 class Reading(NamedTuple):
@@ -33,7 +34,8 @@ class Reading(NamedTuple):
         (length, features), stored = samples.shape, samples.chunks[0]
         entries = _BLOCK_BYTES // samples.dtype.itemsize / max(features, width)
         tiles = max(int(min(TASK_FLOPS / flops, length / LEAST_TASKS) // TILE), 1)
-        rows = max(min(tiles * TILE, int(entries)), 16)
+        # Less than a tile, if samples are very long or very slow.
+        rows = max(int(min(tiles * TILE, entries, _LONGEST_TASK * TASK_FLOPS / flops)), 1)
         if stored <= rows:
             return cls.in_blocks(samples, (rows // stored * stored, features))
         if not regular:

@@ -60,6 +60,8 @@ def _schedule(job: Job, choice: Choice, journal: Journal) -> Schedule[Fit]:
         return (stateful.calibrate if problem.structure else stateful.learn)(problem, None)
     numbers = pool_row_numbers(problem.shape, pool_capacity(problem.shape[1], problem.atoms))
     rows = journal.remembered("pool", lambda: runners.take(job.samples, numbers))
+    if not problem.structure:
+        rows = problem.channel.tamed(rows)  # for the search
     kind = PilotPool if problem.pilots else Pool
     pool = kind(rows, problem.shape[0], problem.atoms, np.random.default_rng(problem.seed))
     if not problem.structure:

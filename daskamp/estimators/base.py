@@ -11,17 +11,19 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from daskamp.arrays import Array, Posterior
+from daskamp.channels import GaussianNoise
 from daskamp.engine import fitting, runners
 from daskamp.engine.job import Job
 from daskamp.engine.plan import Plan, Resources, make_plan
 from daskamp.engine.progress import Progress
 from daskamp.errors import ConvergenceWarning, InputError
-from daskamp.solvers.coder import Coder
+from daskamp.solvers.coder import Reader
 from daskamp.solvers.contract import Sweep
 from daskamp.solvers.fitted import coder_of
 from daskamp.solvers.prediction import Predictor
 from daskamp.solvers.problem import Fit
 from daskamp.storage import fits
+from daskamp.storage.beliefs import require_storable
 from daskamp.storage.folders import PathLike
 from daskamp.storage.outputs import Output
 from daskamp.storage.results import Result
@@ -128,7 +130,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         an earlier result is ever replaced, and only with `overwrite=True`.
         """
         fit, samples = self._fitted(), None if codes_of is None else self._samples(codes_of)
-        fits.require_storable(fit.prior)
+        require_storable(fit.prior, fit.channel)
         output = Output(path, overwrite, [samples.location if samples else None])
         with Progress(self.progress) as progress:
             fitting.save(output, fit, self.history_, *self._stored(), samples, progress)
@@ -140,7 +142,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
     def _adopt(self, fit: Fit, history: list[Any]) -> None:
         self._fit, self.history_ = fit, history
         self.components_, self.components_var_, self.mean_ = fit.atoms, fit.atoms_var, fit.offset
-        self.noise_var_, self.prior_ = fit.channel.noise_var, fit.prior
+        self.noise_var_, self.prior_, self.channel_ = fit.channel.noise_var, fit.prior, fit.channel
         self.method_, self.stop_reason_ = fit.method, fit.stop_reason
         self.n_samples_, self.n_features_in_ = fit.samples, fit.atoms.shape[1]
 
@@ -151,14 +153,15 @@ class Model(TransformerMixin, BaseEstimator, ABC):
     def _fitted(self) -> Fit:
         """The fit as the public attributes have it, which users may have set."""
         self._require_fitted()
-        fit = self._fit
+        fit, channel = self._fit, self.channel_
+        white = isinstance(channel, GaussianNoise)
         return replace(
             fit,
             atoms=np.asarray(self.components_, fit.atoms.dtype),
             atoms_var=np.asarray(self.components_var_, fit.atoms_var.dtype),
             offset=np.asarray(self.mean_, fit.atoms.dtype),
             prior=self.prior_,
-            channel=replace(fit.channel, var=self.noise_var_),
+            channel=replace(channel, var=self.noise_var_) if white else channel,
         )
 
     def _samples(self, data: Any) -> Samples:
@@ -182,7 +185,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         return rows.T if self.sample_axis else rows
 
 
-def _codes(coder: Coder, rows: Array) -> tuple[Array]:
+def _codes(coder: Reader, rows: Array) -> tuple[Array]:
     return (coder.codes(rows),)
 
 

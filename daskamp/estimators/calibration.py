@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from daskamp.arrays import Posterior, real_dtype
-from daskamp.channels import GaussianNoise
+from daskamp.channels import Channel
 from daskamp.engine.job import Job
 from daskamp.errors import InputError
 from daskamp.estimators.base import Model
@@ -38,6 +38,7 @@ class Calibration(Model):
     phi_, phi_var_ : Φ and the variance of each entry, (M, N), in the nominal's column order, scale
         and phase. Pilots set the scale and phase of the columns that they use.
     gains_, gains_var_ : with "gains", the factors and their variances, (M,).
+    anchored_ : for each column, whether pilots have set its scale and phase.
     mismatch_ : the nominal's squared error over its energy, if that was learned; otherwise None.
     components_, components_var_ : the transposes of `phi_` and `phi_var_`.
     noise_var_, prior_, method_, history_, stop_reason_, n_samples_ : as in `DictionaryLearning`.
@@ -51,7 +52,7 @@ class Calibration(Model):
         nominal_var: Any = None,
         method: str = "auto",
         prior: Prior | None = None,
-        channel: GaussianNoise | None = None,
+        channel: Channel | None = None,
         max_iter: int | None = None,
         sample_axis: int = 0,
         random_state: int | None = 0,
@@ -91,6 +92,9 @@ class Calibration(Model):
     def _adopt(self, fit: Fit, history: list[Any]) -> None:
         super()._adopt(fit, history)
         self.gains_, self.gains_var_ = fit.gains, fit.gains_var
+        self.anchored_ = (
+            np.zeros(len(fit.atoms), bool) if fit.anchored is None else fit.anchored > 0
+        )
         self.mismatch_ = fit.mismatch if self.nominal_var is None else None
 
     def _job(self, data: Any, codes: Any = None) -> Job:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskamp.channels import GaussianNoise
+from daskamp.channels import Channel, GaussianNoise
 from daskamp.engine import runners
 from daskamp.engine.job import Job
 from daskamp.errors import InputError
@@ -17,7 +17,7 @@ from daskamp.estimators.settings import (
     whole_number,
 )
 from daskamp.priors import Prior
-from daskamp.solvers.fitted import absorb, coder_of
+from daskamp.solvers.fitted import absorb, learner_of
 from daskamp.solvers.pool import pool_capacity, pool_row_numbers
 from daskamp.solvers.problem import Fit
 from daskamp.storage.samples import Samples
@@ -36,7 +36,7 @@ class DictionaryLearning(Model):
     method : "auto", "streamed", "effects" or "stateful".
     prior : the prior of the codes. The default is Bernoulli-Gaussian, with a rate and a variance
         learned for each atom.
-    channel : `GaussianNoise(var)` fixes the noise level, which is otherwise learned.
+    channel : by default white Gaussian noise of a level that is learned. Others need Stateful.
     max_iter : the most sweeps in any one phase. By default each phase has its own limit.
     sample_axis : 0 if samples are rows, 1 if they are columns. Codes are always in rows.
     random_state : a seed, or None for a fresh one.
@@ -47,7 +47,7 @@ class DictionaryLearning(Model):
     components_, components_var_ : the unit atoms, (N, M), and the variance of each entry.
     mean_ : the offset, (M,).
     noise_var_ : the variance of the noise in an entry.
-    prior_ : the prior, with what was learned filled in.
+    prior_, channel_ : the prior and the channel, with what was learned filled in.
     method_ : the method that was used.
     history_ : a dict for each sweep, with its phase, samples, change, noise_var and seconds.
     stop_reason_ : "converged", "max_iter" or "unidentified". The last two come with a warning.
@@ -62,7 +62,7 @@ class DictionaryLearning(Model):
         *,
         method: str = "auto",
         prior: Prior | None = None,
-        channel: GaussianNoise | None = None,
+        channel: Channel | None = None,
         max_iter: int | None = None,
         sample_axis: int = 0,
         random_state: int | None = 0,
@@ -87,6 +87,8 @@ class DictionaryLearning(Model):
         A stream's first rows are kept, and searched afresh each time that they have grown by half,
         so the atoms may change places until then. Other batches move the atoms by their precision.
         """
+        if not isinstance(self.channel, GaussianNoise | None):
+            raise InputError("partial_fit needs the channel GaussianNoise. Use fit.")
         if hasattr(self, "_fit"):
             samples, kept = self._samples(batch), self._reservoir
         else:
@@ -103,7 +105,7 @@ class DictionaryLearning(Model):
             if kept.seen >= kept.capacity and self.stop_reason_ == "converged":
                 kept = None
         else:
-            coder = coder_of(fit := self._fitted(), blurred=False)
+            coder = learner_of(fit := self._fitted())
             self._adopt(
                 absorb(fit, coder, runners.total(coder.sweep(None), samples)), self.history_
             )

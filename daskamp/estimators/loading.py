@@ -4,14 +4,21 @@ from typing import Any
 
 from daskamp.estimators.calibration import Calibration
 from daskamp.estimators.dictionary_learning import DictionaryLearning
+from daskamp.estimators.recovery import Recovery
+from daskamp.storage.beliefs import read_beliefs
 from daskamp.storage.folders import PathLike
 from daskamp.storage.results import Result
 
 
 def load(path: PathLike) -> Any:
-    """The `DictionaryLearning` or `Calibration` that a result store holds."""
+    """The `DictionaryLearning`, `Calibration` or `Recovery` that a result store holds."""
     result = Result(path)
+    if result.attrs["estimator"] == "Recovery":
+        found = Recovery(result.read("codes"), result.read("codes_var"))
+        found.failed, found.method = result.read("failed") > 0, result.attrs["method"]
+        found.prior, found.channel = read_beliefs(result)
+        return found
     kind = Calibration if result.attrs["estimator"] == "Calibration" else DictionaryLearning
     matrices = {name: result.read(name).T for name in ("nominal", "nominal_var") if name in result}
     model = kind(**{**result.attrs["settings"], **matrices})._read(result)
-    return model.set_params(prior=model.prior_.as_given(), channel=model._fit.channel.as_given())
+    return model.set_params(prior=model.prior_.as_given(), channel=model.channel_.as_given())

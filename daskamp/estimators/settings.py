@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskamp.channels import GaussianNoise
+from daskamp.channels import Channel, GaussianNoise
 from daskamp.errors import InputError
 from daskamp.priors import BernoulliGaussian, Prior
 from daskamp.solvers.effects import EffectsCoder
@@ -28,17 +28,27 @@ def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise InputError(f"{name} must be one of {list(choices)}, not {value!r}.")
 
 
+def check_beliefs(prior: Any, channel: Any, sample_axis: Any) -> None:
+    if sample_axis not in (0, 1):
+        raise InputError(f"sample_axis must be 0 or 1, not {sample_axis!r}.")
+    if not isinstance(prior, Prior | None):
+        raise InputError(f"prior must be an instance of daskamp.priors.Prior, not {prior!r}.")
+    if not isinstance(channel, Channel | None):
+        raise InputError(
+            f"channel must be an instance of daskamp.channels.Channel, not {channel!r}."
+        )
+
+
 def check_shared_settings(model: Any, methods: tuple[str, ...]) -> None:
     whole_number("max_iter", model.max_iter, 1, optional=True)
     whole_number("random_state", model.random_state, 0, optional=True)
     one_of("method", model.method, ("auto", *methods))
-    if model.sample_axis not in (0, 1):
-        raise InputError(f"sample_axis must be 0 or 1, not {model.sample_axis!r}.")
-    if not isinstance(model.prior, Prior | None):
-        raise InputError(f"prior must be an instance of daskamp.priors.Prior, not {model.prior!r}.")
-    if not isinstance(model.channel, GaussianNoise | None):
+    check_beliefs(model.prior, model.channel, model.sample_axis)
+    if model.method in ("streamed", "effects") and not isinstance(
+        model.channel, GaussianNoise | None
+    ):
         raise InputError(
-            f"channel must be a daskamp.channels.GaussianNoise, not {model.channel!r}."
+            f"method={model.method!r} needs the channel GaussianNoise. Use method='stateful'."
         )
     if model.prior and model.method == "effects" and not EffectsCoder.supports(model.prior):
         raise InputError(
@@ -62,6 +72,8 @@ def problem_of(model: Any, samples: Samples, atoms: int, **more: Any) -> Problem
     prior = (model.prior or BernoulliGaussian(mean=0.0, per_atom=True)).as_given()
     prior.check(atoms, samples.dtype)
     channel, seed = (model.channel or GaussianNoise()).as_given(), model.random_state
+    prior = prior.suited(features / atoms, samples.dtype)
+    channel.check(features)
     seed = int(np.random.default_rng().integers(2**62) if seed is None else seed)
     return Problem(samples.shape, samples.dtype, atoms, prior, channel, seed, **more)
 

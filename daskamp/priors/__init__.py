@@ -1,7 +1,18 @@
 """Priors: what is believed about an entry of X before the data are seen."""
 
+from daskamp.priors.alphabet import Alphabet
 from daskamp.priors.base import Prior
 from daskamp.priors.bernoulli_gaussian import BernoulliGaussian, Gaussian
+from daskamp.priors.laplace import Laplace
 from daskamp.priors.mixture import GaussianMixture
+from daskamp.priors.non_negative import NonNegative
 
-__all__ = ["BernoulliGaussian", "Gaussian", "GaussianMixture", "Prior"]
+__all__ = [
+    "Alphabet",
+    "BernoulliGaussian",
+    "Gaussian",
+    "GaussianMixture",
+    "Laplace",
+    "NonNegative",
+    "Prior",
+]

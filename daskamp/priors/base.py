@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from daskamp.arrays import Array, Posterior
+from daskamp.arrays import Array, Posterior, normal
 from daskamp.compiled import abs2, inlined, kernel
 from daskamp.lanes import Lanes
 from daskamp.parameters import Parametric
@@ -38,7 +38,41 @@ class Prior(Parametric, ABC):
         """One step of expectation maximisation on the parameters that are learned."""
         return self
 
-    def part(self, atoms: slice) -> Self:
+    @property
+    def uniform(self) -> bool:
+        """Whether it treats each entry alone and all atoms alike, so that any layout will do."""
+        return False
+
+    @property
+    def is_mode(self) -> bool:
+        """Whether `posterior` gives a mode and its curvature, not moments."""
+        return False
+
+    @property
+    def non_negative(self) -> bool:
+        """Whether x is never negative, so that a learned atom's sign matters."""
+        return False
+
+    def suited(self, delta: float, dtype: DTypeLike) -> Self:
+        """The prior for M/N = delta, if it depends on that."""
+        return self
+
+    def moments(self, atoms: int, dtype: DTypeLike) -> Posterior:
+        """Its own mean and variance, in a column: the posterior when r tells nothing."""
+        return self.posterior(np.zeros((atoms, 1), np.result_type(dtype, float)), np.full(1, 1e40))
+
+    def sample(self, rng: np.random.Generator, count: int, dtype: Any = float) -> Array:
+        """Draws, for state evolution. These use `posterior` alone, and ever sharper views of x."""
+        mean, var = self.moments(1, dtype)
+        noises = var.item() * np.geomspace(1e3, 1e-9, 500)
+        r = mean + (var + noises[0]) ** 0.5 * normal(rng, (1, count), dtype)
+        for noise, kept in zip(noises, noises[1:] / noises[:-1], strict=False):
+            mean, var = self.posterior(r, np.full(1, noise))
+            spread = np.sqrt(kept * (1 - kept) * noise + (1 - kept) ** 2 * var)
+            r = kept * r + (1 - kept) * mean + spread * normal(rng, r.shape, dtype)
+        return mean[0]
+
+    def part(self, atoms: Any) -> Self:
         """The prior of these atoms alone. Needed only if it differs from atom to atom."""
         return self
 

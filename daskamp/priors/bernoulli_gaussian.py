@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from daskamp.arrays import Array, Posterior, real_dtype
+from daskamp.arrays import Array, Posterior, normal, real_dtype
 from daskamp.compiled import abs2, exp, inlined, kernel
 from daskamp.lanes import Lanes
 from daskamp.priors.base import damped
@@ -42,6 +42,10 @@ class _Slab(ComponentPrior):
         mean, var = np.empty_like(tile), np.empty(tile.shape, noise.dtype)
         _posterior(tile, noise, *self.table(len(tile), tile.dtype), mean, var)
         return Posterior(mean.reshape(np.shape(r)), var.reshape(np.shape(r)))
+
+    def sample(self, rng: np.random.Generator, count: int, dtype: Any = float) -> Array:
+        slab = self._known("mean") + np.sqrt(self._known("var")) * normal(rng, (count,), dtype)
+        return slab * (rng.random(count) * (1 + self._odds_of_zero(1)) < 1)
 
     def stretched(self, scale: Array) -> Self:
         moments: Any = {"mean": self._known("mean") * scale, "var": self._known("var") * scale**2}

@@ -39,11 +39,18 @@ class ComponentPrior(Prior):
             if np.iscomplexobj(value) and np.dtype(dtype).kind != "c":
                 raise InputError(f"{label} is complex, but the data are real.")
 
-    def part(self, atoms: slice) -> Self:
+    @property
+    def uniform(self) -> bool:
+        shared = len(self._shared_shape())
+        return not self.per_atom and all(
+            np.ndim(getattr(self, name)) <= shared for name in self.parameters
+        )
+
+    def part(self, atoms: Any) -> Self:
         values = {name: np.asarray(getattr(self, name)) for name in self.parameters}
         shared = len(self._shared_shape())
         cut: Any = {name: value[atoms] for name, value in values.items() if value.ndim > shared}
-        return replace(self, **cut)
+        return replace(self, **cut) if cut else self
 
     def joined(self, statistics: Sequence[Array]) -> Array:
         return np.concatenate(statistics, 1)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskamp.arrays import Array, Posterior, squared
+from daskamp.arrays import Array, Posterior, normal, squared
 from daskamp.compiled import abs2, exp, kernel
 from daskamp.errors import InputError
 from daskamp.priors.components import ComponentPrior, as_tile
@@ -28,7 +28,7 @@ class GaussianMixture(ComponentPrior):
     n_components: int = 3
 
     def __post_init__(self) -> None:
-        self._require("weights", "shares that sum to 1", _are_shares)
+        self._require("weights", "shares that sum to 1", are_shares)
         self._require("means", "finite")
         self._require("variances", "zero or positive", lambda var: var >= 0)
         if not isinstance(self.n_components, int | np.integer) or self._shared_shape()[0] < 2:
@@ -85,8 +85,13 @@ class GaussianMixture(ComponentPrior):
             weights=self._shares("weights", count, samples), means=means, variances=variances
         )
 
+    def sample(self, rng: np.random.Generator, count: int, dtype: Any = float) -> Array:
+        weights, means, variances = (np.asarray(self._known(name)) for name in self.parameters)
+        chosen = rng.choice(len(weights), count, p=weights / weights.sum())
+        return means[chosen] + np.sqrt(variances[chosen]) * normal(rng, (count,), dtype)
 
-def _are_shares(weights: Array) -> Array:
+
+def are_shares(weights: Array) -> Array:
     return (weights >= 0) & np.isclose(np.atleast_1d(weights).sum(-1, keepdims=True), 1, atol=1e-4)
 
 

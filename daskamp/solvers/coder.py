@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from daskamp.arrays import Array, Posterior, real_dtype, squared, unit_rows
-from daskamp.channels import GaussianNoise
+from daskamp.arrays import Array, Posterior, energy, real_dtype, squared, unit_rows
 from daskamp.priors import Prior
+from daskamp.priors.scaled import Scaled
 from daskamp.solvers.contract import ALL, Sums, Sweep, tiles
 
 
@@ -21,9 +21,13 @@ class Dictionary:
     atoms: Array  # (N, M); unit rows, except in calibration
     offset: Array
     prior: Prior
-    channel: GaussianNoise
+    channel: Any
     # The share of the channel's variance that stands for the uncertainty of the atoms.
     blur_share: float = field(default=0.0, kw_only=True)
+
+    def normalised(self) -> "Dictionary":
+        prior = Scaled(self.prior, np.sqrt(energy(self.atoms, 1)))
+        return Dictionary(unit_rows(self.atoms), self.offset, prior, self.channel)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Evidence(Sums):
     worst: Worst
 
 
-class Coder(ABC):
+class Reader(ABC):
     """One method's inference under a fixed dictionary. It keeps nothing between calls."""
 
     name: ClassVar[str]
@@ -72,29 +76,11 @@ class Coder(ABC):
     def __init__(self, dictionary: Dictionary, worst: int = 0) -> None:
         self.dictionary, self.worst = dictionary, worst
 
-    @classmethod
-    def supports(cls, prior: Prior) -> bool:
-        return True
-
-    @abstractmethod
-    def _tile_evidence(self, rows: Array) -> Evidence: ...
-
     @abstractmethod
     def _tile_codes(self, rows: Array) -> Array: ...
 
     @abstractmethod
     def _tile_posterior(self, rows: Array) -> Posterior: ...
-
-    @abstractmethod
-    def newton_step(self, evidence: Evidence, memory: Array | float = 0.0) -> Array:
-        """The move of the atoms, with that of the offset as a last row.
-
-        `memory` is, for each of those rows, the precision that earlier samples gave its entries.
-        """
-
-    @abstractmethod
-    def variance(self, evidence: Evidence) -> Array:
-        """The variance of each entry of the atoms and offset, given these samples alone."""
 
     @property
     def normalised(self) -> Dictionary:
@@ -102,22 +88,8 @@ class Coder(ABC):
         return self.dictionary
 
     @property
-    def unknowns(self) -> int:
-        """The numbers that are fitted for each feature."""
-        return len(self.dictionary.atoms)
-
-    @property
     def flops(self) -> float:
         return 2.0 * self.products * self.dictionary.atoms.size
-
-    def sweep(self, rows: Array | None, part: slice = ALL) -> Sweep:
-        return Sweep(self.evidence, self.flops, rows, part)
-
-    def evidence(self, rows: Array) -> Evidence:
-        # A row of zeros is a gap in the record: it would pass for a sample without noise.
-        recorded = rows[:, : self.dictionary.atoms.shape[1]].any(1)
-        rows = rows if recorded.all() else rows[recorded]
-        return reduce(add, map(self._tile_evidence, tiles(rows) or [rows]))
 
     def codes(self, rows: Array) -> Array:
         return self._by_tile(rows, variances=False).mean
@@ -141,7 +113,43 @@ class Coder(ABC):
         p_var = x_var @ (squared(model.atoms) + atoms_var) + squared(x) @ atoms_var
         mean = x @ model.atoms + model.offset
         # Summing the codes' variances ignores that their errors cancel where the sample was seen.
-        return Posterior(mean, model.channel.posterior(mean, p_var, rows).var)
+        return Posterior(mean, model.channel.posterior(mean.T, p_var.T, rows.T).var.T)
+
+
+class Coder(Reader):
+    """A method that can also learn the dictionary, under white Gaussian noise."""
+
+    @classmethod
+    def supports(cls, prior: Prior) -> bool:
+        return True
+
+    @abstractmethod
+    def _tile_evidence(self, rows: Array) -> Evidence: ...
+
+    @abstractmethod
+    def newton_step(self, evidence: Evidence, memory: Array | float = 0.0) -> Array:
+        """The move of the atoms, with that of the offset as a last row.
+
+        `memory` is, for each of those rows, the precision that earlier samples gave its entries.
+        """
+
+    @abstractmethod
+    def variance(self, evidence: Evidence) -> Array:
+        """The variance of each entry of the atoms and offset, given these samples alone."""
+
+    @property
+    def unknowns(self) -> int:
+        """The numbers that are fitted for each feature."""
+        return len(self.dictionary.atoms)
+
+    def sweep(self, rows: Array | None, part: slice = ALL) -> Sweep:
+        return Sweep(self.evidence, self.flops, rows, part)
+
+    def evidence(self, rows: Array) -> Evidence:
+        # A row of zeros is a gap in the record: it would pass for a sample without noise.
+        recorded = rows[:, : self.dictionary.atoms.shape[1]].any(1)
+        rows = rows if recorded.all() else rows[recorded]
+        return reduce(add, map(self._tile_evidence, tiles(rows) or [rows]))
 
     def moved(self, move: Array) -> Dictionary:
         model = self.dictionary

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from daskamp.arrays import Array
+from daskamp.channels import GaussianNoise
 from daskamp.solvers.calibration.coder import ScaledCoder
-from daskamp.solvers.coder import Coder, Dictionary, Evidence
+from daskamp.solvers.coder import Coder, Dictionary, Evidence, Reader
 from daskamp.solvers.effects import EffectsCoder
 from daskamp.solvers.problem import Fit, Problem, stop_reason
+from daskamp.solvers.recovery.coder import ChannelCoder
 from daskamp.solvers.refinement import Finish
 from daskamp.solvers.streamed import StreamedCoder
 
@@ -30,13 +32,20 @@ def finished(problem: Problem, finish: Finish, var: Array, settled: bool) -> Fit
     )
 
 
-def coder_of(fit: Fit, blurred: bool = True) -> Coder:
-    """To a code, the uncertainty of the atoms is as more noise."""
+def learner_of(fit: Fit, blur: float = 0.0) -> Coder:
     method = EffectsCoder if fit.method == "effects" else StreamedCoder
-    channel = replace(fit.channel, var=fit.channel.noise_var + blurred * fit.blur)
-    share = blurred * fit.blur / channel.noise_var
-    dictionary = Dictionary(fit.atoms, fit.offset, fit.prior, channel, blur_share=share)
+    channel = replace(fit.channel, var=fit.channel.noise_var + blur)
+    dictionary = Dictionary(
+        fit.atoms, fit.offset, fit.prior, channel, blur_share=blur / channel.var
+    )
     return (method if fit.mismatch is None else ScaledCoder)(dictionary)
+
+
+def coder_of(fit: Fit) -> Reader:
+    """To a code, the uncertainty of the atoms is as more noise."""
+    if isinstance(fit.channel, GaussianNoise):
+        return learner_of(fit, fit.blur)
+    return ChannelCoder(Dictionary(fit.atoms, fit.offset, fit.prior, fit.channel), fit.atoms_var)
 
 
 def absorb(fit: Fit, coder: Coder, evidence: Evidence) -> Fit:

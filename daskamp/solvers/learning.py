@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from daskamp.channels import GaussianNoise
 from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.contract import Schedule
 from daskamp.solvers.effects import EffectsCoder, effects
@@ -19,7 +20,12 @@ _MARGIN = 0.15  # in skill, by which Effects must beat a settled result of Strea
 
 def learn(problem: Problem, method: str, pool: Pool) -> Schedule[Fit]:
     """For a Φ that fits in a worker."""
-    start = Dictionary(pool.rows[:0], pool.mean, problem.prior, problem.channel)
+    start = Dictionary(
+        pool.rows[:0],
+        pool.mean,
+        problem.prior,
+        problem.channel if problem.white else GaussianNoise(),
+    )
     if method == "auto" and EffectsCoder.supports(problem.prior):
         score, draft = yield from _best_draft(pool, start)
     else:

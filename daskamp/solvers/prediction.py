@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from daskamp.arrays import Array, energy, unit_rows
-from daskamp.solvers.coder import Coder, Dictionary
+from daskamp.solvers.coder import Dictionary, Reader
 from daskamp.solvers.contract import Sums
 from daskamp.solvers.pool import Pool
 
@@ -20,7 +20,7 @@ class SquaredError(Sums):
 
 
 class Predictor:
-    def __init__(self, method: type[Coder], dictionary: Dictionary) -> None:
+    def __init__(self, method: type[Reader], dictionary: Dictionary) -> None:
         features = dictionary.atoms.shape[1]
         order, size = np.random.default_rng(0).permutation(features), max(features // 10, 1)
         self.hidden = order[: _FOLDS * size].reshape(_FOLDS, size)
@@ -28,7 +28,10 @@ class Predictor:
         for hidden in self.hidden:
             seen = np.setdiff1d(order, hidden)
             atoms = dictionary.atoms[:, seen]
-            coder = method(replace(dictionary, atoms=unit_rows(atoms), offset=self.offset[seen]))
+            fold = replace(
+                dictionary, offset=self.offset[seen], channel=dictionary.channel.part(seen)
+            )
+            coder = method(replace(fold, atoms=unit_rows(atoms)))
             length = np.maximum(np.sqrt(energy(atoms, 1)), 0.1)[:, None]
             self.folds.append((coder, seen, hidden, dictionary.atoms[:, hidden] / length))
         self.flops = _FOLDS * coder.flops
@@ -45,7 +48,7 @@ class Predictor:
         return SquaredError(len(rows), float(self.errors(rows).sum()))
 
 
-def skill(method: type[Coder], dictionary: Dictionary, pool: Pool) -> float:
+def skill(method: type[Reader], dictionary: Dictionary, pool: Pool) -> float:
     """How much better than the mean it predicts hidden features of the held-out samples.
 
     A log ratio of errors: half that of a typical sample, and half that of their total, so that

@@ -18,11 +18,16 @@ class Problem:
     dtype: np.dtype[Any]
     atoms: int
     prior: Prior
-    channel: GaussianNoise
+    channel: Any
     seed: int
     structure: str | None = None  # None in dictionary learning
     nominal_var: Array | float | str | None = None  # a str is the name of an input
     pilots: bool = False
+
+    @property
+    def white(self) -> bool:
+        """Whether the noise is white and Gaussian, as all methods but Stateful need."""
+        return isinstance(self.channel, GaussianNoise)
 
     @property
     def few_samples(self) -> bool:
@@ -46,9 +51,10 @@ class Fit:
     offset: Array
     offset_var: Array
     prior: Prior
-    channel: GaussianNoise
+    channel: Any
     blur: float  # the variance that the atoms' uncertainty adds to an entry of a typical sample
     mismatch: float | None = None
     gains: Array | None = None
     gains_var: Array | None = None
+    anchored: Array | None = None  # the atoms whose scale and phase pilots have set
     blocks: Any = None

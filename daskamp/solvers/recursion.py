@@ -4,6 +4,7 @@ With the rows of Φ made orthogonal (`operators.rotated`) it is unitary AMP. Eve
 and stopped on its own, so its answer does not depend on its neighbours.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,7 +63,8 @@ class Recursion:
     steps: int
     tolerance: float
     damping: tuple[float, float] = (1.0, 0.1)  # at first, and the heaviest that swings lead to
-    most_excess: float = np.inf  # of r_noise over r_var
+    excess: tuple[float, float] = (0.8, 1e30)  # the least and the most of r_noise over r_var
+    blur: Callable[[Array, Array], Array] | None = None  # from x and x_var, if Φ is uncertain
 
     def run(self, y: Array, start: Posterior | None = None, free: Array | None = None) -> Tile:
         """`start` holds codes to start from, which are overwritten, and their variances."""
@@ -83,6 +85,12 @@ class Recursion:
         self._iterate(tile, z, np.empty_like(x), self.steps)
         return tile
 
+    def step(self, tile: Tile) -> Array:
+        """One more step of a run, perhaps under other parameters. Returns Φx."""
+        z = np.empty_like(tile.y)
+        self._iterate(tile, z, np.empty_like(tile.x), 1)
+        return z
+
     def retry(self, tile: Tile) -> None:
         """Run the samples that are stuck again, and keep those that come free.
 
@@ -92,7 +100,7 @@ class Recursion:
         if len(failed):
             part = tile.take(failed)
             with np.errstate(all="ignore"):
-                again = replace(self, damping=(0.7, 0.5), most_excess=2).run(
+                again = replace(self, damping=(0.7, 0.5), excess=(0.8, 2.0)).run(
                     part.y, None, part.free
                 )
                 lanes = again.lanes
@@ -127,8 +135,12 @@ class Recursion:
                 return
 
     def _output_half(self, tile: Tile, z: Array) -> int:
-        self.channel.advance(tile.y, z, tile.s, self.operator.power, tile.lanes)
-        limits = self.tolerance, self.damping[1], min(float(self.most_excess), 1e30)
+        arguments = tile.y, z, tile.s, self.operator.power, tile.lanes
+        if self.blur:
+            self.channel.advance_blurred(*arguments, self.blur(tile.x, tile.lanes.x_var))
+        else:
+            self.channel.advance(*arguments)
+        limits = self.tolerance, self.damping[1], self.excess
         return _follow_residuals(len(tile.x), len(tile.y), *limits, tile.lanes.table)
 
 
@@ -155,16 +167,16 @@ def _follow_codes(atoms: int, table: Any) -> None:
 
 @kernel
 def _follow_residuals(
-    atoms: int, features: int, tolerance: float, heaviest: float, most_excess: float, table: Any
+    atoms: int, features: int, tolerance: float, heaviest: float, excess: Any, table: Any
 ) -> int:
     """Set the variance of r, damp the samples that swing, and count those still moving."""
     damping, x_var, r_var, r_noise, s_precision, s_energy, var_sum, move, last_move, steps = table
     moving = 0
     for t in range(table.shape[1]):
         r_var[t] = atoms / s_precision[t]
-        r_noise[t] = r_var[t] * min(max(s_energy[t] / s_precision[t], 0.8), most_excess)
+        r_noise[t] = r_var[t] * min(max(s_energy[t] / s_precision[t], excess[0]), excess[1])
         # While a sample's variance dwarfs the noise, a small move means slow progress, not the end.
-        noise_share = 1 - x_var[t] * s_precision[t] / features
+        noise_share = max(1 - x_var[t] * s_precision[t] / features, 0.2)
         if steps[t] >= 2 and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * var_sum[t]:
             damping[t] = 0
         elif steps[t] >= 2 and move[t] > last_move[t]:

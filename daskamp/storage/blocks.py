@@ -69,6 +69,23 @@ class Blocks:
             return False
 
 
+class Flags(Blocks):
+    """A 0 or a 1 for each row, written and checked as the blocks of one column."""
+
+    def __init__(self, folder: Folder, length: int, rows: int, dimension: str) -> None:
+        self.folder, self._rows = folder, rows
+        self.array = create(folder, (length,), (rows,), np.float32, (dimension,), compressed=True)
+
+    def put(self, row: int, column: int, block: Array) -> None:
+        self.array[row * self._rows : (row + 1) * self._rows] = block[:, 0]
+
+    def holds(self, row: int, column: int) -> bool:
+        try:
+            return not np.isnan(self.array[row * self._rows])
+        except (RuntimeError, ValueError):
+            return False
+
+
 def missing_chunk(folder: Folder, array: Any) -> Folder | None:
     """The first chunk of the array that is not there, if there is one."""
     present = folder.files()

@@ -26,11 +26,15 @@ from daskamp.storage.results import (
 
 _ROOT = "zarr.json"
 _GROUPS = {"prior", "history"}
-_MEMBERS = _GROUPS | {
-    name + suffix
-    for name in ("components", "mean", "codes", "gains", "nominal")
-    for suffix in ("", "_var")
-}
+_MEMBERS = (
+    _GROUPS
+    | {"anchored", "failed"}
+    | {
+        name + suffix
+        for name in ("components", "mean", "codes", "gains", "nominal")
+        for suffix in ("", "_var")
+    }
+)
 
 
 def local_output(path: PathLike) -> Path:

@@ -70,6 +70,9 @@ class ZarrArray:
             values[rows, columns] = self._read(part)
         return values
 
+    def whole(self) -> Array:
+        return np.asarray(self._array[...])
+
     def _read(self, index: tuple[slice, ...]) -> Array:
         try:
             return np.asarray(self._array[index])
@@ -111,12 +114,16 @@ def open_array(source: str | os.PathLike[str]) -> Any:
     return zarr_array(node, None if web else folder)
 
 
+def as_matrix(path: str, sample_axis: int) -> Any:
+    """The path; or if it holds one vector, that as the only sample."""
+    array = open_array(path)
+    return np.expand_dims(array.whole(), bool(sample_axis) * 1) if array.ndim == 1 else path
+
+
 def open_vector(source: Any) -> Array:
-    """A few numbers, given as they are or by the path of a `.npy` file."""
+    """A few numbers, given as they are or by a path."""
     if isinstance(source, str | os.PathLike):
-        if not isinstance(file := open_array(source), NpyFile):
-            raise InputError(f"{source} must be a .npy file.")
-        return file.whole()
+        return open_array(source).whole()
     return np.array(source)
 
 

@@ -22,7 +22,7 @@ _CHECKED_AT_ONCE = 2**20  # entries
 _ALLOWED: dict[str, Callable[[Array], Array]] = {
     "batch": lambda values: np.array(True),  # it was checked as the pool was read
     "codes": lambda values: ~np.isinf(values),
-    "nominal_var": lambda values: np.isfinite(values) & (values >= 0),
+    **dict.fromkeys(("nominal_var", "phi_var"), lambda values: np.isfinite(values) & (values >= 0)),
 }
 
 
@@ -69,6 +69,9 @@ class Samples:
             samples.read(slice(start, start + step))
         return samples
 
+    def in_type(self, dtype: DTypeLike) -> "Samples":
+        return Samples(self._array, dtype, self._transposed, self.name)
+
     def read(self, rows: slice = ALL, columns: slice = ALL) -> Array:
         """A region, checked and in the working type."""
         block = self._array[columns, rows].T if self._transposed else self._array[rows, columns]
@@ -99,7 +102,7 @@ class Samples:
         at = np.unravel_index(allowed.argmin(), allowed.shape)
         row, column = np.add(at, corner)[:: -1 if self._transposed else 1]
         why = f"it must be a finite {self.dtype}" + ", and not negative" * (
-            self.name == "nominal_var"
+            self.name.endswith("_var")
         )
         if np.isnan(block[at]):
             why = "missing values are not supported"

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from daskamp.arrays import Array, Posterior, energy, squared, unit_rows
-from daskamp.priors.scaled import Scaled
 from daskamp.solvers.calibration.structures import Entries
 from daskamp.solvers.coder import Dictionary, Evidence, Worst
 from daskamp.solvers.gauge import Gauge, overlap
@@ -42,9 +41,7 @@ class ScaledCoder(StreamedCoder):
 
     @property
     def normalised(self) -> Dictionary:
-        model = self.dictionary
-        prior = Scaled(model.prior, self.lengths)
-        return Dictionary(unit_rows(model.atoms), model.offset, prior, model.channel)
+        return self.dictionary.normalised()
 
     def _unexplained(self, rows: Array) -> tuple[Array, Array | None, Array | None]:
         """The samples less their known part; that part's codes; and which codes are left free."""
@@ -116,14 +113,14 @@ class CalibrationCoder(ScaledCoder):
             blind=int(blind.sum()),
         )
 
-    def _anchored(self, evidence: Evidence) -> Array:
+    def anchored(self, evidence: Evidence) -> Array:
         """The rows of free numbers whose scale and phase the pilots tell."""
         return self.dictionary.structure.weights(evidence.curvature[1:].sum(0)).sum(1) > 0
 
     def _gauge(self, free: Array, evidence: Evidence) -> Gauge:
         structure = self.dictionary.structure
         sums = overlap(free, structure.start, structure.prior_var)
-        return Gauge.of(sums, free.dtype, self._anchored(evidence))
+        return Gauge.of(sums, free.dtype, self.anchored(evidence))
 
     @property
     def _prior_precision(self) -> Array:
@@ -149,7 +146,7 @@ class CalibrationCoder(ScaledCoder):
     def newton_step(self, evidence: Evidence, memory: Array | float = 0.0) -> Array:
         """By conjugate gradients: codes that move together, as pilots may, couple the atoms."""
         model, structure, grams = self.dictionary, self.dictionary.structure, evidence.curvature
-        (share, by_feature), anchored = self._shares(evidence), self._anchored(evidence)
+        (share, by_feature), anchored = self._shares(evidence), self.anchored(evidence)
         unit, weights = unit_rows(model.free), structure.weights(grams.sum(0))
         stiffness = self._prior_precision + np.broadcast_to(memory, len(unit) + 1)[:-1, None]
         stiffness = stiffness.astype(share.dtype) + 1e-4 * weights * by_feature
@@ -192,7 +189,7 @@ class CalibrationCoder(ScaledCoder):
         by_feature, prior = self._shares(evidence)[1], self._prior_precision
         confounding = structure.confounding(gram, prior.mean(1) / (by_feature.mean() or 1))
         var = np.minimum(confounding / (structure.weights(gram) * by_feature + prior), 1 / prior)
-        scale_var = self._anchored(evidence) / self._scale_precision(evidence)
+        scale_var = self.anchored(evidence) / self._scale_precision(evidence)
         var = np.maximum(var, scale_var[:, None] * squared(unit_rows(self.dictionary.free)))
         return np.pad(var, ((0, 1), (0, 0)), constant_values=1)
 

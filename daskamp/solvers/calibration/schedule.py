@@ -56,6 +56,9 @@ def calibrate(
     model: Any = finish.dictionary
     var = np.pad(structure.atoms_var(finish.var[:-1]), ((0, 1), (0, 0)))
     fit = replace(finished(problem, finish, var, settled), mismatch=model.mismatch)
+    if problem.pilots:
+        coder: Any = finish.coder
+        fit = replace(fit, anchored=np.resize(coder.anchored(finish.evidence), problem.atoms))
     if problem.structure == "gains":
         fit = replace(fit, gains=model.free[0], gains_var=finish.var[0])
     return _judged(problem, fit, structure, pool)
@@ -110,8 +113,8 @@ def _unmixed(
 
 def _judged(problem: Problem, fit: Fit, structure: Entries, pool: Pool) -> Fit:
     """If the snapshots told nothing, how far they moved the atoms is error, not knowledge."""
-    unit = ScaledCoder(Dictionary(fit.atoms, fit.offset, fit.prior, fit.channel)).normalised
-    testable = len(pool.held_out) >= 8 and not problem.pilots
+    unit = Dictionary(fit.atoms, fit.offset, fit.prior, fit.channel).normalised()
+    testable = len(pool.held_out) >= 8 and not problem.pilots and problem.white
     if fit.samples >= len(structure.start) and (
         not testable or skill(StreamedCoder, unit, pool) > LEAST_SKILL
     ):

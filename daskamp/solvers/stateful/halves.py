@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskamp.arrays import Array, Posterior, energy, squared
-from daskamp.channels import GaussianNoise
+from daskamp.channels import Channel, GaussianNoise
 from daskamp.priors import Prior
 from daskamp.priors.scaled import Scaled
 from daskamp.solvers.contract import BlockSweep, Parts, State, Sums
@@ -32,6 +32,7 @@ class Scales(NamedTuple):
 @dataclass(frozen=True)
 class Forward(Sums):
     by_feature: Parts  # Σ μs and Σ s
+    channel: Parts
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Iterate:
     grid: Grid
     matrix: Matrix
     prior: Prior
-    channel: GaussianNoise
+    channel: Channel
     offset: Array
     damping: float
     scales: Scales | None
@@ -131,7 +132,8 @@ class Iterate:
         y, power = recorded - self.offset[features, None], matrix.power[features]
         z, (x_var, blur, weight) = np.zeros_like(y), np.zeros((3, y.shape[1]), grid.real)
         if self.x_tag is None:
-            x_var, weight = energy(y, 0) / max(power.sum(), 1e-30), weight + 1
+            tame = self.channel.tamed(y.T).T
+            x_var, weight = energy(tame, 0) / max(power.sum(), 1e-30), weight + 1
         for j in grid.atoms.blocks if self.x_tag else ():
             x = self._x("x", state, j, k)
             var_sum, weight = state.get(f"x_lanes.{self.x_tag}", j, k)
@@ -147,13 +149,26 @@ class Iterate:
         unevenness = feature_var / matrix.feature_var.mean()
         onsager = np.column_stack([power, unevenness]) @ np.stack([x_var, blur])
         p_var = onsager + np.outer(grid.atoms.length * feature_var, x_var)
-        s, s_var = self.channel.output(z - onsager * old, p_var, y)
+        z -= onsager * old
+        if isinstance(self.channel, GaussianNoise):
+            (s, s_var), statistics = self.channel.output(z, p_var, y), power[None][:0]
+        else:
+            channel, p, some = (
+                self.channel.part(features),
+                z + self.offset[features, None],
+                weight > 0,
+            )
+            s, s_var = channel.output(p, p_var, recorded)
+            s_var = np.maximum(s_var, 1e-6 / (p_var + channel.noise_var))
+            statistics = channel.statistics(
+                *(part.compress(some, 1) for part in (p, p_var, recorded))
+            )
         s = old + damping * (s - old)
         rows = np.stack([np.ones_like(power), power, unevenness])
         lanes = np.vstack([x_var, blur, rows @ s_var, rows[:2] @ squared(s), recorded.any(0)])
         state.put(f"s.{tag}", i, k, s)
         state.put(f"s_lanes.{tag}", i, k, lanes)
-        return Forward(Parts({i: np.stack([s_var @ weight, s @ weight])}))
+        return Forward(Parts({i: np.stack([s_var @ weight, s @ weight])}), Parts({i: statistics}))
 
     def _damped_x(self, state: State, j: int, k: int, like: Array) -> Array:
         if self.x_tag is None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskamp.arrays import Array, squared
+from daskamp.channels import GaussianNoise
 from daskamp.solvers.contract import BlockSweep, Phase, Status
 from daskamp.solvers.stateful.halves import AtomSums, Backward, Forward, Iterate, Scales, Tally
 from daskamp.solvers.stateful.intake import Data
@@ -24,9 +25,9 @@ class Iteration(Phase):
     def __init__(self, now: Iterate, data: Data, label: str) -> None:
         """`label` starts the tags of its matrices, and is new to the state."""
         self.now, self.data, self.label = now, data, label
-        self.given_noise = None if now.channel.learns("var") else now.channel.var
         self.first_tags = now.x_tag, now.s_tag  # a run that diverges starts again from these
         self.tally = Tally(0, 0, 0, 0, 0)
+        self.channel_sums = np.zeros(0)
         self.steps, self.half, self.diverged = 0, "forward", False
         self.doubt, self.least_unrest, self.stalled = np.inf, np.inf, 0
 
@@ -84,14 +85,16 @@ class Iteration(Phase):
         self._learn(tally.misfit / (tally.samples or 1) / self.data.alive)
 
     def _learn(self, misfit: float) -> None:
-        now, noise = self.now, self.now.channel.noise_var
-        wanted = self.given_noise or max(
-            noise * float(np.clip(misfit, 0.8, 1.2)), self.data.least_noise
-        )
-        prior = now.prior
+        now, least = self.now, self.data.least_noise
+        prior, channel = now.prior, now.channel
+        if isinstance(channel, GaussianNoise):
+            noise = channel.noise_var * float(np.clip(misfit, 0.8, 1.2))
+            channel = channel.with_estimates(var=max(noise, least))
+        elif self.steps % 2:  # its own steps are bolder than the damped recursion can follow
+            channel = channel.updated(self.channel_sums, least)
         if self.tally.blind:
             prior = prior.updated(prior.joined(self.back.prior.in_order()))
-        self.now = replace(now, prior=prior, channel=replace(now.channel, var=wanted))
+        self.now = replace(now, prior=prior, channel=channel)
 
     def _centre(self) -> Array:
         """Codes with a mean move together, so without this their atoms would overshoot together."""
@@ -114,6 +117,7 @@ class Iteration(Phase):
 
     def _after_forward(self, sums: Forward) -> Status | None:
         now, (precision, pull) = self.now, sums.by_feature.joined()
+        self.channel_sums = sums.channel.joined()
         self.share = precision.real / precision.real.sum()
         self.diverged = not np.isfinite(pull).all()
         offset = now.offset

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from daskamp.arrays import Array, squared, unit_rows
-from daskamp.channels import GaussianNoise
+from daskamp.channels import Channel, GaussianNoise
 from daskamp.errors import InputError
 from daskamp.priors import BernoulliGaussian, Prior
 from daskamp.solvers.contract import BlockSweep, Parts, Schedule, State
@@ -41,7 +41,7 @@ def calibrate(problem: Problem, nominal: Array | None) -> Schedule[Fit]:
     """`nominal` holds the nominal's atoms, if they are few enough to be in memory."""
     grid, given = Grid.of(problem.shape, problem.atoms, problem.dtype), problem.nominal_var
     # A prior that differs from feature to feature would not survive the rotation.
-    even = problem.structure == "entries" and not isinstance(given, str)
+    even = problem.structure == "entries" and not isinstance(given, str) and problem.white
     basis = _orthogonalising(grid, nominal if even else None)
     lengths = yield from intake.take_atoms(grid, "nominal", basis)
     if isinstance(given, str):
@@ -64,7 +64,7 @@ def calibrate(problem: Problem, nominal: Array | None) -> Schedule[Fit]:
         assert not isinstance(given, np.ndarray)
         matrix = Entries(grid=grid, lengths=lengths, mismatch=mismatch, given_var=given)
     prior = first_prior(problem.prior, lengths, grid.features.length, data.power)
-    channel = problem.channel.with_estimates(var=_FIRST_NOISE * data.power)
+    channel = problem.channel.started(_FIRST_NOISE * data.power)
     first = yield from _first(matrix, prior, channel, 0 * data.mean, scales, basis)
     phase, settled = yield from _iterated(Iteration, first, data)
     return _fit(phase, settled)
@@ -73,7 +73,7 @@ def calibrate(problem: Problem, nominal: Array | None) -> Schedule[Fit]:
 def learn(problem: Problem, draft: Draft | None) -> Schedule[Fit]:
     """From Streamed's draft, if Φ is small enough for there to be one."""
     grid = Grid.of(problem.shape, problem.atoms, problem.dtype)
-    basis = _orthogonalising(grid, draft.dictionary.atoms if draft else None)
+    basis = _orthogonalising(grid, draft.dictionary.atoms if draft and problem.white else None)
     data = yield from intake.take_data(grid, basis)
     if draft:
         yield from intake.take_atoms(grid, draft.dictionary.atoms, basis)
@@ -94,7 +94,7 @@ def learn(problem: Problem, draft: Draft | None) -> Schedule[Fit]:
         return _fit(phase, settled and found)
     terms = Terms(np.ones(grid.features.length, grid.real), 0.5 / start.var, 0 * start.var)
     matrix = Unknown(grid=grid, lengths=start.lengths, terms=terms)
-    channel = problem.channel.with_estimates(var=start.noise_var)
+    channel = problem.channel.started(start.noise_var)
     first = yield from _first(matrix, start.prior, channel, start.offset, None, basis)
     phase, settled = yield from _iterated(Iteration, first, data)
     return _fit(phase, settled and start.settled)
@@ -108,7 +108,7 @@ def _searched(problem: Problem, grid: Grid, data: intake.Data) -> Schedule[tuple
     sparse = BernoulliGaussian(mean=0.0).started(rate, var)
     first = yield from _first(matrix, sparse, GaussianNoise(held), data.mean, None, None)
     search, found = yield from _iterated(Search, first, data)
-    prior, channel = problem.prior.started(rate, var), problem.channel.with_estimates(var=held)
+    prior, channel = problem.prior.started(rate, var), problem.channel.started(held)
     return replace(search.now, prior=prior, channel=channel), found
 
 
@@ -134,7 +134,7 @@ def _orthogonalising(grid: Grid, atoms: Array | None) -> Array | None:
 
 
 def _first(
-    matrix: Matrix, prior: Prior, channel: GaussianNoise, offset: Array, scales: Scales | None,
+    matrix: Matrix, prior: Prior, channel: Channel, offset: Array, scales: Scales | None,
     basis: Array | None,
 ) -> Schedule[Iterate]:  # fmt: skip
     grid = matrix.grid
@@ -175,6 +175,7 @@ def _fit(phase: Iteration, settled: bool) -> Fit:
         channel=now.channel,
         blur=blur,
         mismatch=None if isinstance(matrix, Unknown) else matrix.mismatch,
+        anchored=None if now.scales is None else now.scales.var > 0,
         blocks=now,
     )
     if not isinstance(matrix, Gains):

@@ -152,6 +152,10 @@ class Search(Phase):
     def found(self, start: Dictionary) -> Dictionary:
         """The best atoms so far, in the data's units, with the prior of `start` begun on them."""
         atoms, energies = prune(self.atoms, self.energy, self.pool.atoms)
+        if start.prior.non_negative:
+            # The search cannot tell an atom from its negative, but this prior can.
+            codes = self.coder(atoms, 0).rough_codes(self.lens.samples(self.pool.rows[: self.size]))
+            atoms = unit_rows(atoms * np.sum(codes * abs(codes) ** 2, 0)[:, None] + 1e-9 * atoms)
         atoms = atoms @ self.lens.outward
         rate = min(max(self.active, 2) / len(atoms), 0.5)
         share = (energies + 1e-9) / (energies + 1e-9).sum()

@@ -1,0 +1,39 @@
+"""What the built-in channels share: Gaussian noise of variance `var` is added to z first."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from daskamp.arrays import Array, normal, squared
+from daskamp.channels.base import Channel
+
+
+@dataclass(frozen=True, eq=False)
+class Noisy(Channel):
+    def _one_variance(self) -> None:
+        self._require("var", "one positive number", lambda var: (var > 0) & (var.ndim == 0))
+
+    @property
+    def noise_var(self) -> float:
+        return float(np.median(self._known("var")))
+
+    def started(self, noise_var: float) -> Self:
+        return self.with_estimates(var=noise_var)
+
+    def statistics(self, p: Array, p_var: Array, y: Array) -> Array:
+        """Rows: Σ |s|² and Σ μs, which are equal when the noise level is right; and the samples."""
+        s, s_var = self.output(p, p_var, y)
+        rows = squared(s), np.broadcast_to(s_var, s.shape), np.ones(s.shape, bool)
+        return np.stack([row.sum(1, float) for row in rows])
+
+    @staticmethod
+    def _factor(energy: Any, precision: Any) -> Any:
+        return np.clip(energy / np.maximum(precision, 1e-300), 0.6, 1.6)
+
+    def updated(self, statistics: Array, least_noise: float) -> Self:
+        factor = float(self._factor(*statistics[:2].sum(1)))
+        return self.with_estimates(var=max(self.noise_var * factor, least_noise))
+
+    def sample(self, rng: np.random.Generator, z: Array) -> Array:
+        return z + np.sqrt(np.reshape(self._known("var"), (-1, 1))) * normal(rng, z.shape, z.dtype)

@@ -1,0 +1,1 @@
+"""Recovery: the codes, for a Φ that is given."""

@@ -1,0 +1,163 @@
+"""GAMP through any operator, and unitary AMP: the one recursion, as methods of recovery."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from daskamp.arrays import Array, Posterior, energy, normal, squared
+from daskamp.channels import GaussianNoise
+from daskamp.operators import Operator, rotated
+from daskamp.priors.scaled import Scaled
+from daskamp.solvers.recovery.method import (
+    Beliefs,
+    Lesson,
+    Method,
+    Outcome,
+    Sensing,
+    laid_flat,
+    lowest,
+)
+from daskamp.solvers.recursion import Recursion, Tile, variance_correction
+
+_STEPS, _TOLERANCE = 1000, 0.03
+_SHORT = 1024  # atoms, up to which laying a sample flat costs more than it saves
+_FAILED = 10  # r_noise over r_var
+
+
+class Gamp(Method):
+    name, rotates = "gamp", False
+
+    def __init__(self, sensing: Sensing) -> None:
+        super().__init__(sensing)
+        self.lengths, self.operator = self.phi.lengths[:, None], self._operator()
+
+    def _operator(self) -> Operator:
+        return self.phi.unit
+
+    @cached_property
+    def _damping(self) -> float:
+        """What the largest singular value allows, beside that of a Gaussian matrix."""
+        if self.sensing.damping or self.rotates:
+            return self.sensing.damping or 1.0
+        (features, atoms), rng = self.phi.shape, np.random.default_rng(0x5EC7)
+        x, z = normal(rng, (atoms, 1), self.phi.dtype), np.empty((features, 1), self.phi.dtype)
+        for _ in range(8):
+            self.operator.forward(x / np.linalg.norm(x), z)
+            self.operator.adjoint(z, x)
+        excess = float(np.linalg.norm(x)) / (1 + (atoms / features) ** 0.5) ** 2
+        return 1.0 if excess < 1.1 else max(float(0.8 / excess**0.5), 0.02)
+
+    @property
+    def flops(self) -> float:
+        return 60.0 * (self.phi.nonzeros if self.phi.explicit else 100 * max(self.phi.shape))
+
+    def _seen(self, y: Array) -> Array:
+        return np.ascontiguousarray(y)
+
+    def _blur(self, x: Array, x_var: Array) -> Any:
+        return self.sensing.blur((squared(x) + x_var) / self.lengths**2)
+
+    def _recursion(self, beliefs: Beliefs, samples: int) -> Recursion:
+        prior, damping = beliefs.prior, self.sensing.damping
+        recursion = Recursion(
+            self.operator,
+            Scaled(
+                laid_flat(prior, samples) if len(self.lengths) > _SHORT else prior, self.phi.lengths
+            ),
+            beliefs.channel,
+            self.sensing.max_iter or int(_STEPS / self._damping),
+            # A mode is wanted exactly, not within its error bars.
+            0.0 if self.sensing.max_iter else 1e-6 if prior.is_mode else _TOLERANCE,
+            blur=None if self.sensing.phi_var is None else self._blur,
+        )
+        if (
+            prior.is_mode
+        ):  # its threshold follows the measured noise, or for the lasso the predicted
+            excess = (1e-30, 1e30) if prior.learns("scale") else (1.0, 1.0)
+            recursion = replace(recursion, excess=excess)
+        first = float(self._damping)
+        # A mode has no fixed point until its support is right, and braking would only delay that.
+        heaviest = first if damping else first * 0.8 if prior.is_mode else min(first, 0.1)
+        return replace(recursion, damping=(first, heaviest))
+
+    def _start(self, y: Array, beliefs: Beliefs) -> Posterior:
+        mean, var = laid_flat(beliefs.prior, 1).moments(len(self.lengths), y.dtype)
+        x = np.repeat((mean * self.lengths).astype(y.dtype), y.shape[1], 1)
+        if not isinstance(beliefs.channel, GaussianNoise) and not beliefs.prior.is_mode:
+            return Posterior(x, np.mean(var * self.lengths**2))
+        # Samples may differ in size, which each one tells.
+        self.operator.forward(x, z := np.empty_like(y))
+        return Posterior(x, energy(y - z, 0) / len(x))
+
+    def _channel_statistics(
+        self, y: Array, beliefs: Beliefs, tile: Tile, p: Array, p_var: Array
+    ) -> Array:
+        return beliefs.channel.statistics(p, p_var, tile.y)
+
+    def lessons(self, y: Array, beliefs: Beliefs) -> Generator[Lesson, Beliefs, None]:
+        seen, weight = self._seen(y), np.ones(y.shape[1], self.lengths.dtype)
+        recursion = self._recursion(beliefs, len(weight))
+        tile = replace(recursion, steps=0).run(seen, self._start(seen, beliefs))
+        while True:
+            recursion, lanes = self._recursion(beliefs, len(weight)), tile.lanes
+            prior = recursion.prior.statistics(recursion.observed(tile), lanes.r_noise, weight)
+            heaviest = self.sensing.damping or 0.3 * self._damping
+            recursion = replace(recursion, tolerance=-1.0, damping=(1.0, heaviest))
+            for _ in range(
+                min(int(self._damping**-2), 30) - 1
+            ):  # the parameters must not outrun the codes
+                recursion.step(tile)
+            s = tile.s.copy()
+            z = recursion.step(tile)
+            onsager = self.operator.power[:, None] * lanes.x_var
+            p_var = onsager + (recursion.blur(tile.x, lanes.x_var) if recursion.blur else 0)
+            channel = self._channel_statistics(y, beliefs, tile, z - onsager * s, p_var)
+            beliefs = yield Lesson(prior, channel, float(np.median(lanes.r_noise)), lowest(onsager))
+
+    def solve(self, y: Array, beliefs: Beliefs) -> Outcome:
+        recursion, seen = self._recursion(beliefs, y.shape[1]), self._seen(y)
+        tile = recursion.run(seen, self._start(seen, beliefs))
+        if not (self.sensing.damping or self.sensing.max_iter or beliefs.prior.is_mode):
+            recursion.retry(tile)
+        lanes = tile.lanes
+        var = recursion.prior.posterior(recursion.observed(tile), lanes.r_noise).var
+        var *= variance_correction(lanes.r_var, lanes.r_noise, self.rotates * lanes.x_var)
+        swinging = (lanes.damping > 0) & ~(lanes.move < lanes.var_sum) & (not self.sensing.max_iter)
+        wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision) & (not beliefs.prior.is_mode)
+        return Outcome(tile.x / self.lengths, var / self.lengths**2, swinging | wrong)
+
+
+class Unitary(Gamp):
+    name, rotates = "unitary", True
+
+    @classmethod
+    def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
+        if not isinstance(beliefs.channel, GaussianNoise):
+            return "its rotation needs the channel GaussianNoise"
+        return None if sensing.phi.writable else "it needs a dense phi"
+
+    def _operator(self) -> Operator:
+        self.basis, operator = rotated(self.phi.dense / self.phi.lengths)
+        return operator
+
+    def _seen(self, y: Array) -> Array:
+        return self.basis.conj().T @ y
+
+    def _blur(self, x: Array, x_var: Array) -> Any:
+        """The rotation spreads it evenly."""
+        return super()._blur(x, x_var).mean(0)
+
+    def _channel_statistics(
+        self, y: Array, beliefs: Beliefs, tile: Tile, p: Array, p_var: Array
+    ) -> Array:
+        inside = beliefs.channel.statistics(p, p_var, tile.y)
+        if len(y) == len(p):
+            return inside
+        rest = y - self.basis @ tile.y  # outside the span of a tall Φ, and so pure noise
+        blur = 0 if self.sensing.phi_var is None else self._blur(tile.x, tile.lanes.x_var)
+        outside = beliefs.channel.statistics(0 * rest, 0 * rest.real + blur, rest)
+        outside[1:] *= 1 - len(p) / len(y)
+        return np.hstack([inside, outside])

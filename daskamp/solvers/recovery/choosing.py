@@ -1,0 +1,224 @@
+"""From a few samples: choose the method, and learn what was not given of the prior and channel."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from daskamp.arrays import Array, squared
+from daskamp.channels import Channel, GaussianNoise
+from daskamp.errors import InputError
+from daskamp.priors import BernoulliGaussian, GaussianMixture, Prior
+from daskamp.solvers.pool import least_noise
+from daskamp.solvers.recovery.amp import Gamp, Unitary
+from daskamp.solvers.recovery.bp import BeliefPropagation
+from daskamp.solvers.recovery.ep import ExpectationPropagation, step_flops
+from daskamp.solvers.recovery.greedy import Effects
+from daskamp.solvers.recovery.method import Beliefs, Method, Sensing
+from daskamp.solvers.recovery.recoverer import Recoverer
+from daskamp.solvers.recovery.vamp import VectorAmp
+
+METHODS: dict[str, type[Method]] = {
+    kind.name: kind
+    for kind in (Gamp, Unitary, VectorAmp, Effects, BeliefPropagation, ExpectationPropagation)
+}
+_LESSONS = 200
+_SPARSE = 24  # non-zeros a column, below which AMP's averages fail
+_COHERENT = 0.75  # the |cos| between two columns
+_EP_BUDGET = 1e11  # flops of one step on all the samples, which makes about a minute in all
+_LEAST_FOR_MIXTURE = 128  # measurements in all
+_WELL_EXPLAINED = 3e-4  # noise over power, below which no richer prior is tried
+
+
+def pool_size(features: int) -> int:
+    """The samples to learn from."""
+    return int(np.clip(2**22 // features, 1, 1024))
+
+
+def sturdier(sensing: Sensing, beliefs: Beliefs) -> list[tuple[type[Method], Sensing]]:
+    """What to try on the samples that AMP fails."""
+    ways: list[tuple[type[Method], Sensing]] = [(Gamp, replace(sensing, damping=0.15))]
+    ways.append((ExpectationPropagation, sensing))
+    return [(kind, way) for kind, way in ways if not kind.objection(way, beliefs)]
+
+
+class _Learned(NamedTuple):
+    beliefs: Beliefs
+    doubt: float
+
+
+def _unlearned(beliefs: Beliefs) -> bool:
+    return any(part.learns(name) for part in beliefs for name in part.parameters)
+
+
+def _learned(method: Method, rows: Array, given: Beliefs, power: float) -> _Learned:
+    """EM within the method's own iterations."""
+    (features, atoms), beliefs = method.phi.shape, _started(given, method, power)
+    if not _unlearned(given):
+        return _Learned(beliefs, 0.0)
+    floor, calm, before = least_noise(power, rows.dtype), 0, np.zeros(2)
+    count = max(min(int(5e10 / method.flops), 2**21 // max(features, atoms)), 1)
+    with np.errstate(all="ignore"):
+        lesson = next(lessons := method.lessons(rows[:count].T, beliefs))
+        for _ in range(_LESSONS):
+            if (
+                not all(np.isfinite(part).all() for part in lesson)
+                or beliefs.channel.noise_var > 1e3 * power
+                or lesson.doubt > 1e12 * power
+            ):
+                return _Learned(_started(given, method, power), np.inf)
+            # Less noise than this would change nothing, except to slow the recursion.
+            least = max(floor, 0.03 * lesson.hidden)
+            beliefs = Beliefs(
+                beliefs.prior.updated(lesson.prior), beliefs.channel.updated(lesson.channel, least)
+            )
+            now = np.array([lesson.doubt, beliefs.channel.noise_var])
+            # With the noise still hidden, a slow fall may be a bottleneck and not the end.
+            patience = 0.002 if now[1] <= 2 * least else 0.01
+            calm, before = calm + 1 if np.allclose(now, before, [patience, 0.03], 0) else 0, now
+            if calm == 3:
+                break
+            lesson = lessons.send(beliefs)
+    return _Learned(beliefs, lesson.doubt)
+
+
+def _started(given: Beliefs, method: Method, power: float) -> Beliefs:
+    (features, atoms), lengths = method.phi.shape, method.phi.lengths.astype(float)
+    rate = np.full(atoms, min(0.25 * features / atoms, 0.5))
+    return Beliefs(
+        given.prior.started(rate, power * features / np.sum(lengths**2) / rate),
+        given.channel.started(method.first_noise * power),
+    )
+
+
+def _coherent(sensing: Sensing) -> bool:
+    """Whether some columns, of a few that are looked at, nearly repeat others."""
+    unit = sensing.phi.dense / sensing.phi.lengths
+    likeness = squared(unit[:, :: -(-unit.shape[1] // 128)].conj().T @ unit)
+    return (
+        bool(np.quantile(np.partition(likeness, -2)[:, -2], 0.8) > _COHERENT**2)
+        if unit.shape[1] > 1
+        else False
+    )
+
+
+def _ill_conditioned(sensing: Sensing, rotated: bool) -> bool:
+    """Whether the spectrum is so wide that AMP falls short of the best. A rotation helps much."""
+    unit = sensing.phi.dense / sensing.phi.lengths
+    unit = unit if len(unit) <= unit.shape[1] else unit.T
+    low, high, top = np.quantile(np.linalg.eigvalsh(unit @ unit.conj().T), [0.2, 0.8, 1])
+    return bool(high > 100 * low or (top > 2.5 * high and not rotated))
+
+
+def _uneven(sensing: Sensing) -> bool:
+    """Whether the error of Φ sits in a few of its entries, which a rotation would smear."""
+    var = sensing.phi_var
+    return (
+        np.ndim(var) == 2 and (var * var).sum() * var.shape[0] * var.shape[1] > 2 * var.sum() ** 2
+    )
+
+
+def _candidates(sensing: Sensing, beliefs: Beliefs, length: int) -> list[type[Method]]:
+    """In order of preference."""
+    phi, order = sensing.phi, list[type[Method]]()
+    affordable = step_flops(sensing) * length <= _EP_BUDGET
+    if (
+        not phi.explicit
+        and not VectorAmp.objection(sensing, beliefs)
+        and np.ptp(phi.lengths) < 0.5 * phi.lengths.mean()
+    ):
+        order.append(VectorAmp)
+    elif phi.explicit and phi.nonzeros <= min(_SPARSE, 0.1 * phi.shape[0]) * phi.shape[1]:
+        order.append(BeliefPropagation)
+    elif phi.writable and _coherent(sensing):
+        order.append(ExpectationPropagation if affordable else Effects)
+    elif (
+        affordable
+        and phi.writable
+        and _ill_conditioned(
+            sensing, isinstance(beliefs.channel, GaussianNoise) and not _uneven(sensing)
+        )
+    ):
+        order.append(ExpectationPropagation)
+    order += [Gamp] if _uneven(sensing) else [Unitary, Gamp]
+    order = [kind for kind in order if not kind.objection(sensing, beliefs)]
+    order.insert(1 if affordable else len(order), ExpectationPropagation)
+    order += [Unitary, Effects]
+    return [kind for kind in dict.fromkeys(order) if not kind.objection(sensing, beliefs)]
+
+
+def _with_default_prior(method: Method, rows: Array, channel: Channel, power: float) -> _Learned:
+    """Exactly sparse, unless that leaves much unexplained and a mixture sees the codes better."""
+    sparse = _learned(method, rows, Beliefs(BernoulliGaussian(), channel), power)
+    richer = Beliefs(GaussianMixture(n_components=4), channel)
+    explained = channel.learns("var") and sparse.beliefs.channel.noise_var < _WELL_EXPLAINED * power
+    if explained or rows.size < _LEAST_FOR_MIXTURE or method.objection(method.sensing, richer):
+        return sparse
+    mixture = _learned(method, rows, richer, power)
+    return mixture if mixture.doubt < 0.8 * sparse.doubt else sparse
+
+
+def prepared(
+    sensing: Sensing, method: str, prior: Prior | None, channel: Channel, rows: Array, length: int
+) -> Recoverer:
+    """`rows` are some of the `length` samples."""
+    (features, atoms), stand_in = sensing.phi.shape, prior or BernoulliGaussian()
+    given = Beliefs(stand_in.suited(features / atoms, rows.dtype), channel)
+    if method != "auto" and (objection := METHODS[method].objection(sensing, given)):
+        raise InputError(f"method {method!r} cannot be used: {objection}.")
+    kinds = _candidates(sensing, given, length) if method == "auto" else [METHODS[method]]
+    if isinstance(channel, GaussianNoise) and channel.var and rows.any():
+        floor = least_noise(float(np.mean(squared(rows), dtype=float)), rows.dtype)
+        given = given._replace(channel=(channel := replace(channel, var=max(channel.var, floor))))
+    rows = rows[rows.any(1)] if rows.any() and isinstance(channel, GaussianNoise) else rows
+    power = float(np.mean(squared(channel.tamed(rows)), dtype=float)) or 1.0
+    steady = [] if sensing.damping or sensing.max_iter else [replace(sensing, damping=0.15)]
+    ways = [(kind, sensing) for kind in kinds]
+    ways += [(kind, way) for kind in kinds[:1] for way in steady if issubclass(kind, Gamp)]
+    best: _Trial | None = None
+    for at, (kind, way) in enumerate(ways):
+        if best and at >= len(kinds) and best.failing <= 1:
+            break  # heavy damping is slow, and worth it only if all else diverged
+        first = kind(way)
+        found = (
+            _learned(first, rows, given, power)
+            if prior
+            else _with_default_prior(first, rows, channel, power)
+        )
+        rest = [
+            later for later in ways[at + 1 :] if not later[0].objection(later[1], found.beliefs)
+        ]
+        if sensing.max_iter:
+            return Recoverer(first, found.beliefs)
+        trial = _Trial(Recoverer(first, found.beliefs, rest[:2]), 2.0 * np.isinf(found.doubt), 0)
+        if len(kinds) > 1 and not trial.failing:
+            trial = _tried(trial.recoverer, rows, power)
+        if best is None or trial.beats(best):
+            best = trial
+        # Belief propagation can stall, and rightly say so, where a full covariance gets through.
+        stalled = kind is BeliefPropagation and ExpectationPropagation in kinds[1:2]
+        if best.failing <= 0.25 and not (stalled and best.vagueness > _WELL_EXPLAINED):
+            break
+    assert best is not None
+    return best.recoverer
+
+
+class _Trial(NamedTuple):
+    recoverer: Recoverer
+    failing: float  # the share of the samples; 2 if learning diverged
+    vagueness: float  # the codes' variance over their energy
+
+    def beats(self, other: "_Trial") -> bool:
+        sharper = self.vagueness < 0.5 * other.vagueness
+        return self.failing < other.failing or (self.failing == other.failing and sharper)
+
+
+def _tried(recoverer: Recoverer, rows: Array, power: float) -> _Trial:
+    """How the first method does by itself, on some samples."""
+    channel, some = recoverer.beliefs.channel, rows[: int(np.clip(5e9 / recoverer.flops, 1, 64))]
+    if channel.learns("var") and channel.noise_var > 0.5 * power:
+        return _Trial(recoverer, 0.9, 1)  # to call it all noise is a last resort
+    mean, var, failed = replace(recoverer, sturdier=())(some)
+    return _Trial(
+        recoverer, float(failed.mean()), float(var.sum() / (squared(mean).sum() + var.sum() or 1))
+    )

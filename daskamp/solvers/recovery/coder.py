@@ -1,0 +1,63 @@
+"""The codes of a fitted model whose channel is not white Gaussian noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskamp.arrays import Array, Posterior
+from daskamp.channels import Channel
+from daskamp.operators.general import Phi
+from daskamp.solvers.coder import Dictionary, Reader
+from daskamp.solvers.recovery import choosing
+from daskamp.solvers.recovery.amp import Gamp
+from daskamp.solvers.recovery.method import Beliefs, Sensing
+from daskamp.solvers.recovery.recoverer import Recoverer
+
+
+@dataclass(frozen=True, eq=False)
+class _Shifted(Channel):
+    """The channel sees z + offset."""
+
+    base: Channel
+    offset: Array
+
+    @property
+    def noise_var(self) -> float:
+        return self.base.noise_var
+
+    def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
+        mean, var = self.base.posterior(p + self.offset, p_var, y)
+        return Posterior(mean - self.offset, var)
+
+    def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
+        return self.base.output(p + self.offset, p_var, y)
+
+
+class ChannelCoder(Reader):
+    """It only codes: with such a channel, Stateful does the learning."""
+
+    name, products = "gamp", 60
+
+    def __init__(self, dictionary: Dictionary, atoms_var: Array | None = None) -> None:
+        super().__init__(dictionary)
+        phi = Phi(dictionary.atoms.T, dictionary.atoms.dtype)
+        sensing = Sensing(phi, None if atoms_var is None else atoms_var.T, None, None)
+        beliefs = Beliefs(
+            dictionary.prior, _Shifted(dictionary.channel, dictionary.offset[:, None])
+        )
+        self._recoverer = Recoverer(Gamp(sensing), beliefs, choosing.sturdier(sensing, beliefs))
+
+    @property
+    def normalised(self) -> Dictionary:
+        return self.dictionary.normalised()
+
+    def _tile_posterior(self, rows: Array) -> Posterior:
+        features, atoms = self._recoverer.method.phi.shape
+        mean, var, _ = self._recoverer(rows[:, :features])
+        if rows.shape[1] == features:
+            return Posterior(mean, var)
+        known = rows[:, -atoms:]
+        return Posterior(np.where(np.isnan(known), mean, known), var * np.isnan(known))
+
+    def _tile_codes(self, rows: Array) -> Array:
+        return self._tile_posterior(rows).mean

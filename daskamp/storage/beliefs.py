@@ -1,0 +1,78 @@
+"""A prior and a channel, to and from a result store."""
+
+from typing import Any
+
+import numpy as np
+import zarr
+
+from daskamp import channels, priors
+from daskamp.channels import Channel
+from daskamp.errors import InputError
+from daskamp.priors import Prior
+from daskamp.storage.folders import Folder
+from daskamp.storage.results import Result, put
+
+_KINDS: dict[str, Any] = {
+    name: getattr(module, name)
+    for module in (priors, channels)
+    for name in module.__all__
+    if name not in ("Prior", "Channel")
+}
+
+
+def storable(part: Prior | Channel) -> bool:
+    return type(part) in _KINDS.values()
+
+
+def require_storable(*parts: Prior | Channel) -> None:
+    for part in parts:
+        if not storable(part):
+            raise InputError(
+                f"A store holds no code, so it cannot hold your own {type(part).__name__}. "
+                "Use fit, and pickle the model instead."
+            )
+
+
+def describe(prior: Any, channel: Any) -> dict[str, Any]:
+    """The attributes of the store."""
+    values = {name: np.asarray(getattr(channel, name)).tolist() for name in channel.parameters}
+    return {
+        "noise_var": channel.noise_var,
+        "noise_learned": channel.learns("var"),
+        "channel": {"kind": type(channel).__name__, "learned": sorted(channel.learned), **values},
+        "prior": {
+            "kind": type(prior).__name__,
+            "learned": sorted(prior.learned),
+            **{
+                name: getattr(prior, name)
+                for name in ("per_atom", "estimate", "threshold")
+                if hasattr(prior, name)
+            },
+        },
+    }
+
+
+def write_prior(folder: Folder, prior: Prior) -> None:
+    (folder / "prior").remove()
+    zarr.create_group((folder / "prior").store, zarr_format=3)
+    for name in prior.parameters:
+        values = np.asarray(getattr(prior, name))
+        dimensions = tuple(f"{name}_{axis}" for axis in range(values.ndim))
+        put(folder / "prior" / name, values.astype(np.result_type(values, np.float64)), dimensions)
+
+
+def _built(kind: str, learned: list[str], **values: Any) -> Any:
+    return _KINDS[kind](**values, learned=frozenset(learned))
+
+
+def read_beliefs(result: Result) -> tuple[Prior, Channel]:
+    attrs = result.attrs
+    arrays = {
+        name: result.read(f"prior/{name}") for name in _KINDS[attrs["prior"]["kind"]].parameters
+    }
+    white = {
+        "kind": "GaussianNoise",
+        "learned": ["var"] * attrs["noise_learned"],
+        "var": attrs["noise_var"],
+    }
+    return _built(**attrs["prior"], **arrays), _built(**attrs.get("channel", white))
