@@ -7,7 +7,7 @@ import pytest
 import skimage
 from sklearn.base import clone
 
-from benchmarks import planted, structured
+from benchmarks import planted, scores, structured
 from daskamp import ConvergenceWarning, DictionaryLearning, Posterior, images
 from daskamp.channels import GaussianNoise
 from daskamp.priors import BernoulliGaussian, Gaussian, GaussianMixture, Prior
@@ -217,3 +217,9 @@ def test_noise_and_too_few_samples_are_said(length, method, rng):
     assert model.stop_reason_ == "unidentified"
     np.testing.assert_allclose(model.components_var_, 1 / 20)
     assert np.isfinite(model.posterior(data)).all()
+
+
+def test_non_negative_atoms_and_codes_are_found():
+    problem = structured.non_negative()
+    model = DictionaryLearning(48).fit(problem.data)
+    assert scores.gap(model, problem) < 2

@@ -65,6 +65,7 @@ class Evidence(Sums):
     uses: Array  # how many samples clearly use each atom
     prior: Array
     worst: Worst
+    first: Any = field(default=0.0, kw_only=True)  # Σ trust · x, and last Σ trust for the offset
 
 
 class Reader(ABC):

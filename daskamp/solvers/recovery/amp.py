@@ -38,7 +38,7 @@ class Gamp(Method):
         return self.phi.unit
 
     @cached_property
-    def _damping(self) -> float:
+    def first_damping(self) -> float:
         """What the largest singular value allows, beside that of a Gaussian matrix."""
         if self.sensing.damping or self.rotates:
             return self.sensing.damping or 1.0
@@ -68,7 +68,7 @@ class Gamp(Method):
                 laid_flat(prior, samples) if len(self.lengths) > _SHORT else prior, self.phi.lengths
             ),
             beliefs.channel,
-            self.sensing.max_iter or int(_STEPS / self._damping),
+            self.sensing.max_iter or int(_STEPS / self.first_damping),
             # A mode is wanted exactly, not within its error bars.
             0.0 if self.sensing.max_iter else 1e-6 if prior.is_mode else _TOLERANCE,
             blur=None if self.sensing.phi_var is None else self._blur,
@@ -78,7 +78,7 @@ class Gamp(Method):
         ):  # its threshold follows the measured noise, or for the lasso the predicted
             excess = (1e-30, 1e30) if prior.learns("scale") else (1.0, 1.0)
             recursion = replace(recursion, excess=excess)
-        first = float(self._damping)
+        first = float(self.first_damping)
         # A mode has no fixed point until its support is right, and braking would only delay that.
         heaviest = first if damping else first * 0.8 if prior.is_mode else min(first, 0.1)
         return replace(recursion, damping=(first, heaviest))
@@ -104,10 +104,10 @@ class Gamp(Method):
         while True:
             recursion, lanes = self._recursion(beliefs, len(weight)), tile.lanes
             prior = recursion.prior.statistics(recursion.observed(tile), lanes.r_noise, weight)
-            heaviest = self.sensing.damping or 0.3 * self._damping
+            heaviest = self.sensing.damping or 0.3 * self.first_damping
             recursion = replace(recursion, tolerance=-1.0, damping=(1.0, heaviest))
             for _ in range(
-                min(int(self._damping**-2), 30) - 1
+                min(int(self.first_damping**-2), 30) - 1
             ):  # the parameters must not outrun the codes
                 recursion.step(tile)
             s = tile.s.copy()

@@ -23,6 +23,7 @@ METHODS: dict[str, type[Method]] = {
     for kind in (Gamp, Unitary, VectorAmp, Effects, BeliefPropagation, ExpectationPropagation)
 }
 _LESSONS = 200
+_CHEAP_ROTATION = 400  # rows
 _SPARSE = 24  # non-zeros a column, below which AMP's averages fail
 _COHERENT = 0.75  # the |cos| between two columns
 _EP_BUDGET = 1e11  # flops of one step on all the samples, which makes about a minute in all
@@ -132,6 +133,8 @@ def _candidates(sensing: Sensing, beliefs: Beliefs, length: int) -> list[type[Me
         order.append(BeliefPropagation)
     elif phi.writable and _coherent(sensing):
         order.append(ExpectationPropagation if affordable else Effects)
+    elif min(phi.shape) > max(_CHEAP_ROTATION, 10 * length) and Gamp(sensing).first_damping == 1:
+        order.append(Gamp)  # a rotation would cost more than all the samples, and gain nothing
     elif (
         affordable
         and phi.writable

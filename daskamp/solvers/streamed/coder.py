@@ -137,6 +137,7 @@ class StreamedCoder(Coder):
             energy=energies[:-1],
             uses=clear_uses(x_square, lanes.r_noise),
             prior=statistics,
+            first=np.append(tile.x @ (always * trust), always**2 @ trust),
             worst=Worst(
                 self.worst, lanes.r_noise[worst], rows[worst], tile.s[:, worst].T @ self.basis.T
             ),
@@ -153,9 +154,15 @@ class StreamedCoder(Coder):
         # An atom that a batch hardly used must not chase the few samples that did use it.
         precision[:, :-1] += 1e-3 * precision[:, :-1].mean(1, keepdims=True)
         precision += memory
-        move = self.basis @ (evidence.gradient[:rank] / precision[:rank])
+        # Codes with a mean move together, and with the offset. Centred on it, they do not.
+        mean = evidence.first[:-1] / (evidence.first[-1].real or 1)
+        gradient = evidence.gradient - np.outer(
+            evidence.gradient[:, -1], np.pad(mean.conj(), (0, 1))
+        )
+        move = self.basis @ (gradient[:rank] / precision[:rank])
         if self.outside:
-            move += evidence.gradient[rank:] / precision[rank]
+            move += gradient[rank:] / precision[rank]
+        move[:, -1] -= move[:, :-1] @ mean
         return move.T
 
     def variance(self, evidence: Evidence) -> Array:
