@@ -15,6 +15,10 @@ _IMPORTS = "import daskamp, dask, dask.array as da, numpy as np; "
 JOBS = {
     "learn": ("daskamp.DictionaryLearning(120).fit", "learn data.zarr -n 120"),
     "calibrate": ("daskamp.Calibration('phi.npy').fit", "calibrate data.zarr --nominal phi.npy"),
+    "recover": (
+        "(lambda data: float(daskamp.recover(data, 'true.npy').var.sum()))",
+        "recover data.zarr --phi true.npy",
+    ),
 }
 
 
@@ -31,17 +35,18 @@ def ways(fit, command):
         **{name: ["-c", _IMPORTS + script] for name, script in scripts.items()},
         "The command": command,
         "`--workers 2`": [*command, "--workers", "2"],
-        "`--codes`": [*command, "--codes"],
+        "`--codes`": [*command, *["--codes"] * ("recover" not in command)],
     }
 
 
 def interfaces(seeds):
-    lengths, cells = (300_000, 3_000_000), defaultdict(list)
+    lengths, cells = (100_000, 1_000_000), defaultdict(list)
     for length in lengths:
         with tempfile.TemporaryDirectory() as folder:
             problem = planted.calibration(80, 120, 6, length, 25, -10, seeds[0])
             np.save(Path(folder, "data.npy"), problem.data)
             np.save(Path(folder, "phi.npy"), problem.nominal.T)
+            np.save(Path(folder, "true.npy"), problem.components.T)
             zarr.create_array(Path(folder, "data.zarr"), data=problem.data, chunks=(10_000, 80))
             del problem
             for job in JOBS.values():

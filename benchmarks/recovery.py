@@ -11,7 +11,6 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 import skimage
-from sklearn.linear_model import orthogonal_mp_gram
 
 import daskamp
 from benchmarks import peers, sensing
@@ -86,7 +85,7 @@ def hard_matrices(seeds):
 
 
 def many_signals(seeds, length=20_000):
-    """Beside the fastest peers, which are told the noise."""
+    """Beside the fastest peer, which is told the noise."""
     import spams
 
     problem, rng = sensed(*sensing.USUAL["Gaussian"], seeds[0]), np.random.default_rng(seeds)
@@ -102,9 +101,6 @@ def many_signals(seeds, length=20_000):
         "SPAMS OMP, told the noise": lambda: spams.omp(
             np.asfortranarray(y.T), np.asfortranarray(phi), eps=rest, numThreads=1
         ).T.toarray(),
-        "scikit-learn OMP, told the noise": lambda: (
-            orthogonal_mp_gram(phi.T @ phi, phi.T @ y.T, tol=rest, norms_squared=(y**2).sum(1)).T
-        ),
     }
     header("Solver", "µs a signal", "Error, dB")
     for name, solver in solvers.items():

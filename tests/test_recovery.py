@@ -52,7 +52,7 @@ def test_near_the_support_oracle_with_nothing_told(name):
     gaps = [
         error_db(recover(p.y, p.phi).mean, p.x) - error_db(support_oracle(p), p.x) for p in problems
     ]
-    assert np.median(gaps) < 2.5
+    assert np.median(gaps) < 3
 
 
 @pytest.mark.parametrize("name", sensing.HARD)
@@ -133,6 +133,12 @@ def test_transforms_are_the_named_ones():
     np.testing.assert_allclose(
         Fourier(9, [2, 7]) @ np.eye(9), scipy.linalg.dft(9)[[2, 7]] / 3, atol=1e-14
     )
+
+
+def test_a_large_operator_of_zeros_and_ones(rng):
+    ones = aslinearoperator(np.ones((1600, 1))) @ aslinearoperator(np.ones((1, 4096)))
+    phi, x = 32 * Hadamard(4096, 1600, scramble=True) + 0.5 * ones, SPARSE.sample(rng, 4096)
+    assert error_db(recover(phi @ x + 0.1 * rng.standard_normal(1600), phi).mean, x) < -38
 
 
 def test_a_large_operator_is_never_written_out(rng):

@@ -52,8 +52,9 @@ class Channel(Parametric, ABC):
 
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
         """The scaled residual s and its precision μs."""
-        # In single precision, a belief much sharper than the noise would leave only rounding.
-        wide = np.maximum(p_var, 1e-30, dtype=float)
+        # A belief far sharper than the noise would leave only rounding in these differences.
+        least = 1e-10 * np.maximum(squared(p).mean(0), 1e-3 * squared(y).mean(0), dtype=float)
+        wide = np.maximum(p_var, least + 1e-100, dtype=float)
         mean, var = self.posterior(p.astype(np.result_type(p, float)), wide, y)
         return ((mean - p) / wide).astype(p.dtype), ((1 - var / wide) / wide).astype(p.real.dtype)
 

@@ -96,6 +96,16 @@ class Phi:
         power = self._probed(self.given.matmat, self.shape[1], scale)
         return _Products(self, scale, power * (self.shape[1] / power.sum()))
 
+    @cached_property
+    def dominant(self) -> tuple[Array, float]:
+        """At unit columns: the strongest direction of Φx, as a column, and its eigenvalue."""
+        x = normal(np.random.default_rng(0x5EC7), (self.shape[1], 1), self.dtype)
+        z = np.empty((self.shape[0], 1), self.dtype)
+        for _ in range(8):
+            self.unit.forward(x / np.linalg.norm(x), z)
+            self.unit.adjoint(z, x)
+        return z / np.linalg.norm(z), float(np.linalg.norm(x))
+
 
 class _Products:
     def __init__(self, phi: Phi, scale: Array, power: Array) -> None:

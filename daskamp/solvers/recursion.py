@@ -177,7 +177,8 @@ def _follow_residuals(
         r_noise[t] = r_var[t] * min(max(s_energy[t] / s_precision[t], excess[0]), excess[1])
         # While a sample's variance dwarfs the noise, a small move means slow progress, not the end.
         noise_share = max(1 - x_var[t] * s_precision[t] / features, 0.2)
-        if steps[t] >= 2 and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * var_sum[t]:
+        doubt = var_sum[t] + 1e-2 * r_noise[t]  # an alphabet's variances may all be zero
+        if steps[t] >= 2 and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * doubt:
             damping[t] = 0
         elif steps[t] >= 2 and move[t] > last_move[t]:
             brake = 0.5 if move[t] > 3 * last_move[t] else 0.88

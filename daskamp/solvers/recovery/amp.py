@@ -2,14 +2,16 @@
 
 from collections.abc import Generator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from daskamp.arrays import Array, Posterior, energy, normal, squared
+from daskamp.arrays import Array, Posterior, energy, squared
 from daskamp.channels import GaussianNoise
 from daskamp.operators import Operator, rotated
+from daskamp.operators.general import Phi
 from daskamp.priors.scaled import Scaled
 from daskamp.solvers.recovery.method import (
     Beliefs,
@@ -22,7 +24,7 @@ from daskamp.solvers.recovery.method import (
 )
 from daskamp.solvers.recursion import Recursion, Tile, variance_correction
 
-_STEPS, _TOLERANCE = 1000, 0.03
+_STEPS, _TOLERANCE = 1000, 0.07
 _SHORT = 1024  # atoms, up to which laying a sample flat costs more than it saves
 _FAILED = 10  # r_noise over r_var
 
@@ -42,12 +44,8 @@ class Gamp(Method):
         """What the largest singular value allows, beside that of a Gaussian matrix."""
         if self.sensing.damping or self.rotates:
             return self.sensing.damping or 1.0
-        (features, atoms), rng = self.phi.shape, np.random.default_rng(0x5EC7)
-        x, z = normal(rng, (atoms, 1), self.phi.dtype), np.empty((features, 1), self.phi.dtype)
-        for _ in range(8):
-            self.operator.forward(x / np.linalg.norm(x), z)
-            self.operator.adjoint(z, x)
-        excess = float(np.linalg.norm(x)) / (1 + (atoms / features) ** 0.5) ** 2
+        features, atoms = self.phi.shape
+        excess = self.phi.dominant[1] / (1 + (atoms / features) ** 0.5) ** 2
         return 1.0 if excess < 1.1 else max(float(0.8 / excess**0.5), 0.02)
 
     @property
@@ -125,9 +123,41 @@ class Gamp(Method):
         lanes = tile.lanes
         var = recursion.prior.posterior(recursion.observed(tile), lanes.r_noise).var
         var *= variance_correction(lanes.r_var, lanes.r_noise, self.rotates * lanes.x_var)
-        swinging = (lanes.damping > 0) & ~(lanes.move < lanes.var_sum) & (not self.sensing.max_iter)
+        swinging = (
+            (lanes.damping > 0)
+            & ~(lanes.move < lanes.var_sum + lanes.r_noise)
+            & (not self.sensing.max_iter)
+        )
         wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision) & (not beliefs.prior.is_mode)
         return Outcome(tile.x / self.lengths, var / self.lengths**2, swinging | wrong)
+
+
+def _across(direction: Array, y: Array) -> Array:
+    return y - direction @ (direction.conj().T @ y)
+
+
+class Deflated(Gamp):
+    """GAMP without the one direction that dwarfs the rest, as the mean of a 0/1 operator does."""
+
+    def __init__(self, sensing: Sensing) -> None:
+        self.direction = sensing.phi.dominant[0]
+        size, dtype, step = (
+            len(self.direction),
+            self.direction.dtype,
+            partial(_across, self.direction),
+        )
+        across = LinearOperator((size, size), step, step, step, dtype, step)
+        super().__init__(
+            replace(sensing, phi=Phi(across @ aslinearoperator(sensing.phi.given), dtype))
+        )
+
+    @classmethod
+    def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
+        white = isinstance(beliefs.channel, GaussianNoise)
+        return None if white else "it needs the channel GaussianNoise"
+
+    def _seen(self, y: Array) -> Array:
+        return _across(self.direction, y)
 
 
 class Unitary(Gamp):

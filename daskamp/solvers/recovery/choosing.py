@@ -10,7 +10,7 @@ from daskamp.channels import Channel, GaussianNoise
 from daskamp.errors import InputError
 from daskamp.priors import BernoulliGaussian, GaussianMixture, Prior
 from daskamp.solvers.pool import least_noise
-from daskamp.solvers.recovery.amp import Gamp, Unitary
+from daskamp.solvers.recovery.amp import Deflated, Gamp, Unitary
 from daskamp.solvers.recovery.bp import BeliefPropagation
 from daskamp.solvers.recovery.ep import ExpectationPropagation, step_flops
 from daskamp.solvers.recovery.greedy import Effects
@@ -25,7 +25,7 @@ METHODS: dict[str, type[Method]] = {
 _LESSONS = 200
 _CHEAP_ROTATION = 400  # rows
 _SPARSE = 24  # non-zeros a column, below which AMP's averages fail
-_COHERENT = 0.75  # the |cos| between two columns
+_COHERENT, _REPEATING = 0.75, 0.95  # the |cos| between two columns
 _EP_BUDGET = 1e11  # flops of one step on all the samples, which makes about a minute in all
 _LEAST_FOR_MIXTURE = 128  # measurements in all
 _WELL_EXPLAINED = 3e-4  # noise over power, below which no richer prior is tried
@@ -59,6 +59,8 @@ def _learned(method: Method, rows: Array, given: Beliefs, power: float) -> _Lear
         return _Learned(beliefs, 0.0)
     floor, calm, before = least_noise(power, rows.dtype), 0, np.zeros(2)
     count = max(min(int(5e10 / method.flops), 2**21 // max(features, atoms)), 1)
+    if given.prior.uniform and isinstance(given.channel, GaussianNoise):
+        count = min(count, max(2**15 // features, 128))  # enough for a few shared parameters
     with np.errstate(all="ignore"):
         lesson = next(lessons := method.lessons(rows[:count].T, beliefs))
         for _ in range(_LESSONS):
@@ -92,15 +94,11 @@ def _started(given: Beliefs, method: Method, power: float) -> Beliefs:
     )
 
 
-def _coherent(sensing: Sensing) -> bool:
-    """Whether some columns, of a few that are looked at, nearly repeat others."""
+def _coherence(sensing: Sensing) -> float:
+    """The |cos| to its nearest neighbour that a fifth of some columns exceed."""
     unit = sensing.phi.dense / sensing.phi.lengths
-    likeness = squared(unit[:, :: -(-unit.shape[1] // 128)].conj().T @ unit)
-    return (
-        bool(np.quantile(np.partition(likeness, -2)[:, -2], 0.8) > _COHERENT**2)
-        if unit.shape[1] > 1
-        else False
-    )
+    likeness = abs(unit[:, :: -(-unit.shape[1] // 128)].conj().T @ unit)
+    return float(np.quantile(np.partition(likeness, -2)[:, -2], 0.8)) if unit.shape[1] > 1 else 0
 
 
 def _ill_conditioned(sensing: Sensing, rotated: bool) -> bool:
@@ -119,32 +117,43 @@ def _uneven(sensing: Sensing) -> bool:
     )
 
 
+def _specialist(
+    sensing: Sensing, beliefs: Beliefs, length: int, affordable: bool
+) -> type[Method] | None:
+    """The method that this Φ calls for, if unitary AMP or GAMP would not be the best."""
+    phi, lengths = sensing.phi, sensing.phi.lengths
+    if not (
+        phi.explicit
+        or VectorAmp.objection(sensing, beliefs)
+        or np.ptp(lengths) > 0.5 * lengths.mean()
+    ):
+        return VectorAmp
+    if phi.explicit and phi.nonzeros <= min(_SPARSE, 0.1 * phi.shape[0]) * phi.shape[1]:
+        return BeliefPropagation
+    if not phi.writable:
+        helps = Gamp(sensing).first_damping < 0.5 * Deflated(sensing).first_damping
+        return Deflated if helps else None
+    if (coherence := _coherence(sensing)) > _COHERENT:
+        # Effects is tens of dB worse on columns that all but repeat, which is worth any wait.
+        needed = (affordable or coherence > _REPEATING) and not ExpectationPropagation.objection(
+            sensing, beliefs
+        )
+        return ExpectationPropagation if needed else Effects
+    if min(phi.shape) > max(_CHEAP_ROTATION, 10 * length) and Gamp(sensing).first_damping == 1:
+        return Gamp  # a rotation would cost more than all the samples, and gain nothing
+    rotated = isinstance(beliefs.channel, GaussianNoise) and not _uneven(sensing)
+    return ExpectationPropagation if affordable and _ill_conditioned(sensing, rotated) else None
+
+
 def _candidates(sensing: Sensing, beliefs: Beliefs, length: int) -> list[type[Method]]:
     """In order of preference."""
-    phi, order = sensing.phi, list[type[Method]]()
     affordable = step_flops(sensing) * length <= _EP_BUDGET
-    if (
-        not phi.explicit
-        and not VectorAmp.objection(sensing, beliefs)
-        and np.ptp(phi.lengths) < 0.5 * phi.lengths.mean()
-    ):
-        order.append(VectorAmp)
-    elif phi.explicit and phi.nonzeros <= min(_SPARSE, 0.1 * phi.shape[0]) * phi.shape[1]:
-        order.append(BeliefPropagation)
-    elif phi.writable and _coherent(sensing):
-        order.append(ExpectationPropagation if affordable else Effects)
-    elif min(phi.shape) > max(_CHEAP_ROTATION, 10 * length) and Gamp(sensing).first_damping == 1:
-        order.append(Gamp)  # a rotation would cost more than all the samples, and gain nothing
-    elif (
-        affordable
-        and phi.writable
-        and _ill_conditioned(
-            sensing, isinstance(beliefs.channel, GaussianNoise) and not _uneven(sensing)
-        )
-    ):
-        order.append(ExpectationPropagation)
-    order += [Gamp] if _uneven(sensing) else [Unitary, Gamp]
-    order = [kind for kind in order if not kind.objection(sensing, beliefs)]
+    wanted = (
+        _specialist(sensing, beliefs, length, affordable),
+        None if _uneven(sensing) else Unitary,
+        Gamp,
+    )
+    order = [kind for kind in wanted if kind and not kind.objection(sensing, beliefs)]
     order.insert(1 if affordable else len(order), ExpectationPropagation)
     order += [Unitary, Effects]
     return [kind for kind in dict.fromkeys(order) if not kind.objection(sensing, beliefs)]
