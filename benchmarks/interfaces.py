@@ -40,7 +40,7 @@ def ways(fit, command):
 
 
 def interfaces(seeds):
-    lengths, cells = (100_000, 1_000_000), defaultdict(list)
+    lengths, cells = (300_000, 3_000_000), defaultdict(list)
     for length in lengths:
         with tempfile.TemporaryDirectory() as folder:
             problem = planted.calibration(80, 120, 6, length, 25, -10, seeds[0])
