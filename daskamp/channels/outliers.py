@@ -33,7 +33,7 @@ class Outliers(Noisy):
         return self.with_estimates(var=noise_var, rate=0.05, outlier_var=1e4 * noise_var)
 
     def tamed(self, rows: Array) -> Array:
-        """Entries are pulled in to five times their sample's typical distance from the middle."""
+        """Entries over five times their sample's typical distance from the middle go to it."""
         middle = np.median(rows.real, 0) * (len(rows) > 16)
         size = np.maximum(abs(rows - middle), np.finfo(rows.dtype).tiny)
         most = 5 * np.median(size, 1, keepdims=True)
