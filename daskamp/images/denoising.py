@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from daskamp.arrays import Array, Posterior, energy, unit_rows
 from daskamp.channels import GaussianNoise
-from daskamp.engine import runners
 from daskamp.engine.blas import one_blas_thread
 from daskamp.engine.loop import Loop
 from daskamp.engine.progress import Progress
@@ -17,6 +16,7 @@ from daskamp.errors import InputError
 from daskamp.estimators.dictionary_learning import DictionaryLearning
 from daskamp.estimators.settings import whole_number
 from daskamp.images import noise
+from daskamp.images.bands import add_bands
 from daskamp.images.patching import as_planes, centred, some_patches
 from daskamp.images.restoring import Restorer
 from daskamp.priors import BernoulliGaussian, Prior
@@ -66,7 +66,7 @@ def denoise(
             examples = _busy_patches(scaled, size, rng)
             atoms = _learned(examples, count, rng, bar) if model is None else model.components_
             restorer = Restorer(_tuned_to(examples[:2048], atoms, size), size, examples[:4096])
-            _add_bands(sums, scaled, restorer, bar)
+            add_bands(sums, restorer.band_sums, scaled, _BAND, size - 1, bar, "denoise")
     total, weight, doubt = np.split(sums, [-2, -1], axis=2)
     posterior = (
         total / weight * level**0.5 + offset,
@@ -121,13 +121,3 @@ def _tuned_to(examples: Array, atoms: Array, size: int) -> Dictionary:
         sums = EffectsCoder(dictionary).evidence(examples)
         dictionary = replace(dictionary, prior=dictionary.prior.updated(sums.prior))
     return dictionary
-
-
-def _add_bands(sums: Array, scaled: Array, restorer: Restorer, progress: Progress) -> None:
-    tops = range(0, len(scaled) - restorer.size + 1, _BAND)
-    bands = [scaled[top : top + _BAND + restorer.size - 1] for top in tops]
-    progress.stage("denoise", sum(map(len, bands)), unit="rows")
-    for top, part in zip(
-        tops, runners.each(restorer.band_sums, bands, progress.advance), strict=True
-    ):
-        sums[top : top + len(part)] += part

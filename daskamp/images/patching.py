@@ -13,8 +13,11 @@ from daskamp.estimators.settings import whole_number
 from daskamp.storage.samples import working_dtype
 
 
-def as_planes(image: ArrayLike, size: int) -> Array:
-    """A checked image, as floats of shape (height, width, channels)."""
+def as_planes(image: ArrayLike, size: int, gaps: bool = False) -> Array:
+    """A checked image, as floats of shape (height, width, channels).
+
+    Missing pixels are NaN or masked. With `gaps` they come back as NaN; without, they are refused.
+    """
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3) or not 1 <= np.atleast_3d(pixels).shape[2] <= 4:
         raise InputError(
@@ -25,10 +28,17 @@ def as_planes(image: ArrayLike, size: int) -> Array:
         raise InputError("An image must be real, and this one is complex.")
     if min(pixels.shape[:2]) < size:
         raise InputError(f"An image of shape {pixels.shape} is smaller than a {size}×{size} patch.")
-    if not np.isfinite(pixels).all():
-        where = tuple(np.argwhere(~np.isfinite(pixels))[0])
-        raise InputError(f"The pixel at row {where[0]}, column {where[1]} is {pixels[where]}.")
-    return np.ascontiguousarray(np.atleast_3d(pixels), working_dtype(pixels.dtype))
+    pixels = pixels.astype(working_dtype(pixels.dtype), copy=False)
+    if np.ma.is_masked(image):
+        pixels = np.where(np.ma.getmask(image), np.nan, pixels)
+    refused = np.isinf(pixels) if gaps else ~np.isfinite(pixels)
+    if refused.any():
+        where = tuple(np.argwhere(refused)[0])
+        advice = " `inpaint` fills missing pixels." if np.isnan(pixels[where]) else ""
+        raise InputError(
+            f"The pixel at row {where[0]}, column {where[1]} is {pixels[where]}.{advice}"
+        )
+    return np.ascontiguousarray(np.atleast_3d(pixels))
 
 
 def windows(planes: Array, size: int) -> Array:
@@ -62,6 +72,11 @@ def patches(image: ArrayLike, size: int = 8, stride: int = 1) -> Array:
     whole_number("size", size, 2)
     whole_number("stride", stride, 1)
     return centred(windows(as_planes(image, size), size)[::stride, ::stride])[0]
+
+
+def bell(size: int) -> Array:
+    """The weights along a patch, which knows its centre better than its rim."""
+    return np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / (0.35 * size)) ** 2)
 
 
 @kernel

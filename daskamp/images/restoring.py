@@ -9,7 +9,7 @@ import scipy.linalg
 import scipy.ndimage
 
 from daskamp.arrays import Array, energy
-from daskamp.images.patching import add_patches, centred, windows
+from daskamp.images.patching import add_patches, bell, centred, windows
 from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.contract import tiles
 from daskamp.solvers.effects import EffectsCoder
@@ -31,9 +31,8 @@ class Restorer:
         variances, self.basis = scipy.linalg.eigh(rough.T @ rough / len(rough), driver="evd")
         spectrum = np.maximum(variances - 0.9, 0.01)
         self.spectrum = spectrum / spectrum.mean()
-        # A patch knows its centre better than its rim. Among sizes, the larger get more say.
-        taper = np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / (0.35 * size)) ** 2)
-        self.taper = taper * size**0.4 / taper.sum()
+        # Among sizes, the larger get more say.
+        self.taper = bell(size) * size**0.4 / bell(size).sum()
 
     def _sparse_part(self, rows: Array) -> tuple[Array, Array, Array]:
         """What the atoms leave, the texture's variance in it, and the freedom that they took."""

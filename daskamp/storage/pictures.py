@@ -1,7 +1,7 @@
 """Image files: anything that Pillow reads, and `.npy`."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,37 @@ class Picture:
         profile = image.info.get("icc_profile") if image.mode != "CMYK" else None
         if image.mode not in _PLAIN_MODES:
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        elif image.mode in ("L", "RGB") and image.has_transparency_data:
+            image = image.convert(image.mode + "A")
         pixels = np.asarray(image)
         if image.mode.endswith("A"):
             return cls(pixels[..., :-1], pixels[..., -1], profile)
         return cls(pixels, None, profile)
+
+    @property
+    def transparent(self) -> Array:
+        """Where nothing of the picture shows, in the shape of its pixels."""
+        if self.alpha is None:
+            return np.zeros(self.pixels.shape, bool)
+        return np.broadcast_to(self.alpha[..., None] == 0, self.pixels.shape)
+
+    def marked_by(self, path: Path) -> Array:
+        """Where a mask is visible and not zero. Only a `.npy` mask can mark single channels."""
+        mask, shape = Picture.read(path), self.pixels.shape
+        marks = (mask.pixels != 0) & ~mask.transparent
+        if marks.ndim == 3 and path.suffix.lower() != ".npy":
+            marks = marks.any(2)
+        if marks.shape not in (shape, shape[:2]):
+            raise InputError(f"The mask {path} has shape {marks.shape}, and the image {shape}.")
+        return np.broadcast_to(marks.T, shape[::-1]).T
+
+    def revealed(self, marked: Array) -> "Picture":
+        """Opaque where it was transparent and marked. An alpha that hides nothing is dropped."""
+        if self.alpha is None:
+            return self
+        alpha = self.alpha.copy()
+        alpha[(marked & self.transparent).any(2)] = 255
+        return replace(self, alpha=alpha if (alpha < 255).any() else None)
 
     def encoded(self, values: Array, path: Path) -> bytes:
         """A file like this picture, with other values. Only `.npy` leaves them unrounded."""
@@ -52,6 +79,7 @@ class Picture:
             values = np.clip(np.rint(values), limits.min, limits.max)
         pixels = values.astype(self.pixels.dtype)
         pixels = pixels if self.alpha is None else np.dstack([pixels, self.alpha])
+        pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
         pillow: Any = require("PIL.Image", "images")
         try:
             kind = pillow.registered_extensions()[suffix]
