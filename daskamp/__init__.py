@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from daskamp.estimators.calibration import Calibration
     from daskamp.estimators.dictionary_learning import DictionaryLearning
     from daskamp.estimators.loading import load
+    from daskamp.estimators.matrix_completion import MatrixCompletion
     from daskamp.estimators.recovery import Recovery, recover
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "ConvergenceWarning",
     "DictionaryLearning",
     "InputError",
+    "MatrixCompletion",
     "Posterior",
     "Recovery",
     "channels",
@@ -35,6 +37,7 @@ _HOMES = {
     "DictionaryLearning": "estimators.dictionary_learning",
     "Calibration": "estimators.calibration",
     "load": "estimators.loading",
+    "MatrixCompletion": "estimators.matrix_completion",
     "Posterior": "arrays",
     "Recovery": "estimators.recovery",
     "recover": "estimators.recovery",

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from daskamp.cli.certificates import certificates
+from daskamp.cli.complete import complete
 from daskamp.cli.demo import demo
 from daskamp.cli.denoise import denoise
 from daskamp.cli.jobs import calibrate, learn, plan
@@ -28,9 +29,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[learn, calibrate, recover, plan, denoise, demo, certificates],
+    commands=[learn, calibrate, recover, complete, plan, denoise, demo, certificates],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="daskamp")
 def main() -> None:
-    """Learn dictionaries, calibrate instruments and recover signals, with error bars."""
+    """Learn dictionaries, calibrate, recover signals and complete matrices, with error bars."""

@@ -29,12 +29,17 @@ class Loop:
     """To resume, a schedule runs again from its start, and each phase takes its checkpoint."""
 
     def __init__(
-        self, samples: Samples, progress: Progress, max_iter: int | None = None,
+        self, samples: Samples | int, progress: Progress, max_iter: int | None = None,
         inputs: Mapping[str, Samples] | None = None, journal: Journal | None = None,
         state: MemoryState | StoredState | None = None,
     ) -> None:  # fmt: skip
-        """Sweeps are over `samples`, and intakes name `inputs`. A phase gets `max_iter` steps."""
-        self.samples, self.inputs = samples, inputs or {}
+        """Sweeps are over `samples`, and intakes name `inputs`. A phase gets `max_iter` steps.
+
+        If the samples are already in the state, their number will do.
+        """
+        self.samples: Any = samples
+        self.length = samples if isinstance(samples, int) else samples.shape[0]
+        self.inputs = inputs or {}
         self.progress, self.max_iter = progress, max_iter
         self.journal, self.state = journal or Journal(), state or MemoryState()
         self.history: list[Record] = []
@@ -63,14 +68,12 @@ class Loop:
             passing = isinstance(sweep, Sweep) and batch is None
             title = f"{phase.name}, pass {len(steps) + 1}" if passing else phase.name
             if title != shown:
-                self.progress.stage(
-                    title, *((self.samples.shape[0],) if passing else (None, "sweeps"))
-                )
+                self.progress.stage(title, *((self.length,) if passing else (None, "sweeps")))
             watch = Watch(journal=self.journal, record="sweep", label=(name, sweeps))
             status = phase.update(self._sums(sweep, watch))
             shown, sweeps = title, sweeps + 1
             if status:
-                size = self.samples.shape[0] if batch is None else len(batch)
+                size = self.length if batch is None else len(batch)
                 steps.append(
                     Record(
                         phase=phase.name,

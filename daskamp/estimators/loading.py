@@ -4,6 +4,7 @@ from typing import Any
 
 from daskamp.estimators.calibration import Calibration
 from daskamp.estimators.dictionary_learning import DictionaryLearning
+from daskamp.estimators.matrix_completion import MatrixCompletion
 from daskamp.estimators.recovery import Recovery
 from daskamp.storage.beliefs import read_beliefs
 from daskamp.storage.folders import PathLike
@@ -11,8 +12,11 @@ from daskamp.storage.results import Result
 
 
 def load(path: PathLike) -> Any:
-    """The `DictionaryLearning`, `Calibration` or `Recovery` that a result store holds."""
+    """The `DictionaryLearning`, `Calibration`, `MatrixCompletion` or `Recovery` in a store."""
     result = Result(path)
+    if result.attrs["estimator"] == "MatrixCompletion":
+        ratings = MatrixCompletion(**result.attrs["settings"])._read(result)
+        return ratings.set_params(channel=ratings.channel_.as_given())
     if result.attrs["estimator"] == "Recovery":
         found = Recovery(result.read("codes"), result.read("codes_var"))
         found.failed, found.method = result.read("failed") > 0, result.attrs["method"]

@@ -12,6 +12,11 @@ from daskamp.solvers.contract import Layout
 from daskamp.storage.folders import Folder
 
 
+def _filler(dtype: Any) -> Any:
+    """What a lost chunk reads as, which must never be zeros."""
+    return {"i": -1, "U": ""}.get(np.dtype(dtype).kind, np.nan)
+
+
 def create(
     folder: Folder, shape: tuple[int, ...], chunks: tuple[int, ...], dtype: Any,
     dimensions: tuple[str, ...] | None = None, compressed: bool = False,
@@ -30,7 +35,7 @@ def create(
         chunks=chunks,
         compressors=[ZstdCodec(level=1)] * compressed + [Crc32cCodec()],
         dimension_names=dimensions,
-        fill_value=np.nan,  # a lost chunk must never read as zeros
+        fill_value=_filler(dtype),
         config=config,
         zarr_format=3,
     )
@@ -56,7 +61,8 @@ class Blocks:
         except (RuntimeError, ValueError) as error:
             cause = f"is damaged ({error})"
         else:
-            if not np.isnan(block[0, 0]) or chunk.exists():
+            filled = np.array_equal(block[0, 0], _filler(block.dtype), equal_nan=True)
+            if not filled or chunk.exists():
                 return block
             cause = "is missing. If the workers do share that folder, it has been lost"
         raise InputError(f"The chunk {chunk} {cause}. Delete the output to start again.")

@@ -28,7 +28,20 @@ _ROOT = "zarr.json"
 _GROUPS = {"prior", "history"}
 _MEMBERS = (
     _GROUPS
-    | {"anchored", "failed"}
+    | {"anchored", "failed", "seen"}
+    | {
+        side + suffix
+        for side in ("row", "column")
+        for suffix in (
+            "",
+            "_counts",
+            "_noise",
+            "_factors",
+            "_factors_var",
+            "_offsets",
+            "_offsets_var",
+        )
+    }
     | {
         name + suffix
         for name in ("components", "mean", "codes", "gains", "nominal")

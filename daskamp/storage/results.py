@@ -41,7 +41,13 @@ def reachable(folder: Folder) -> bool:
 
 
 def put(folder: Folder, values: Array, dimensions: tuple[str, ...]) -> None:
-    create(folder, values.shape, values.shape, values.dtype, dimensions)[...] = values
+    """Objects are stored as text."""
+    rows = MOST_LOADED // max(values.nbytes // max(len(np.atleast_1d(values)), 1), 1)
+    sides = (min(side, rows) if axis == 0 else side for axis, side in enumerate(values.shape))
+    chunks, dtype = tuple(max(side, 1) for side in sides), values.dtype
+    create(folder, values.shape, chunks, str if dtype.kind == "O" else dtype, dimensions)[...] = (
+        values
+    )
 
 
 class Result:

@@ -1,0 +1,217 @@
+"""Observed entries from a table, a file or a matrix, a piece at a time."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset
+import scipy.sparse
+
+from daskamp.arrays import Array
+from daskamp.errors import InputError
+from daskamp.storage import ids
+from daskamp.storage.delimited import Delimited
+from daskamp.storage.folders import Folder
+from daskamp.storage.results import reachable
+from daskamp.storage.samples import Samples, working_dtype
+
+_AT_ONCE = 2**20  # entries
+_MOST_COLUMNS = 12  # of a table whose first three are taken without being named
+_VALUE_NAMES = {"rating", "ratings", "value", "score", "stars"}
+_ID_NAMES = "user", "row", "customer", "item", "id"
+_ROUNDED_ID = r"^\d([.,]\d+)?E\+\d+$"  # as a spreadsheet shows a long number
+_WIDE = " For a matrix, pass an array with NaN, such as frame.to_numpy()."
+
+
+class Piece(NamedTuple):
+    """Each entry's row is `row_ids[rows]`, and likewise its column."""
+
+    row_ids: Array
+    column_ids: Array
+    rows: Array
+    columns: Array
+    values: Array
+
+
+class Observations:
+    """`columns` names a table's row ids, column ids and values. `pairs` have no values."""
+
+    def __init__(
+        self, data: Any, columns: Sequence[str | int] | None = None, decimal: str | None = None,
+        pairs: bool = False,
+    ) -> None:  # fmt: skip
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+        self._named, self._needed = columns, 3 - pairs
+        self.location: Folder | None = None
+        self.shape: tuple[int, int] | None = None  # of a matrix
+        self._source = source = self._open(data, decimal)
+        self.from_text = isinstance(source, Delimited)
+        if isinstance(source, Samples) or scipy.sparse.issparse(source):
+            if columns is not None or len(source.shape) != 2:
+                raise InputError("A matrix needs two axes, and has no columns to name.")
+            self.shape = source.shape
+            self.location = self.location or getattr(source, "location", None)
+        elif self.from_text:
+            self._chosen = self._choose(source.names or [None] * source.width)
+        else:
+            names = source.schema.names if hasattr(source, "schema") else source.columns
+            self._chosen = self._choose(list(names))
+
+    def _open(self, data: Any, decimal: str | None) -> Any:
+        frames = sys.modules.get("dask.dataframe", pd).DataFrame
+        if isinstance(data, pd.DataFrame | frames) or scipy.sparse.issparse(data):
+            return data
+        if isinstance(data, pa.Table):
+            return pyarrow.dataset.dataset(data)
+        if not isinstance(data, str | os.PathLike):
+            return Samples.open(data)
+        self.location = folder = Folder.at(data)
+        if not reachable(folder):
+            raise InputError(f"{data} does not exist.")
+        files, path = fsspec.url_to_fs(folder.location)
+        try:
+            if any(
+                re.search(r"\.(parquet|parq|pq)$", name, re.I) for name in {path, *folder.names()}
+            ):
+                return pyarrow.dataset.dataset(path, format="parquet", filesystem=files)
+            if path.lower().endswith(".npz"):
+                with files.open(path) as file:
+                    return scipy.sparse.load_npz(file)
+        except (ValueError, KeyError) as error:
+            raise InputError(f"{data} cannot be read: {error}") from None
+        if path.lower().endswith(".npy") or files.isdir(path):
+            return Samples.open(data)
+        return Delimited(folder, self._needed, decimal, _ID_NAMES)
+
+    def _choose(self, names: list[Any]) -> list[int]:
+        """The positions of the columns to read."""
+        shown = names if any(names) else f"{len(names)}, numbered from 0"
+        fix = f"with --columns ROW,COLUMN,VALUE (columns= in Python). Its columns are {shown}."
+        if self._named is not None:
+            known = {**{n: n for n in range(len(names))}, **{one: n for n, one in enumerate(names)}}
+            chosen = [known[name] for name in self._named if name in known]
+            if not len(self._named) == len(set(chosen)) == self._needed:
+                raise InputError(f"{self._named!r} are not three of the table's. Name them {fix}")
+            return chosen
+        first = int(names[0] in ("", "Unnamed: 0")) if names else 0  # an index that was saved too
+        if len(names) < first + self._needed:
+            raise InputError(
+                f"A table needs columns of row ids, column ids and values, but has only {shown}."
+            )
+        values = [n for n, name in enumerate(names) if str(name).casefold() in _VALUE_NAMES]
+        if len(names) > _MOST_COLUMNS or (values and min(values) < first + 2) or (
+            values and self._needed == 3 and first + 2 not in values
+        ):  # fmt: skip
+            raise InputError(
+                f"The table does not seem to start with row ids, column ids and values. Name "
+                f"them {fix[:400]}{_WIDE}"
+            )
+        return list(range(first, first + self._needed))
+
+    def __iter__(self) -> Iterator[Piece]:
+        """Missing values are left out."""
+        source = self._source
+        if isinstance(source, Samples):
+            parts = _of_array(source)
+        elif self.shape:
+            parts = _of_sparse(source.tocoo())
+        else:
+            parts = self._of_text() if self.from_text else self._of_frames()
+        for rows, columns, *given in parts:
+            values = given[0] if given else np.zeros(len(rows))
+            if (missing := np.isnan(values)).any():
+                rows, columns, values = rows[~missing], columns[~missing], values[~missing]
+            if len(values):
+                yield _piece(rows, columns, values)
+
+    def _of_text(self) -> Iterator[Sequence[Any]]:
+        table = self._source
+        for cells in table.batches(self._chosen):
+            coded = [pc.dictionary_encode(column) for column in cells[:2]]
+            for column, part in zip(self._chosen, coded, strict=False):
+                odd = pc.match_substring_regex(part.dictionary, f"^$|{_ROUNDED_ID}")
+                for cell in part.dictionary.filter(odd).to_pylist():
+                    why = "is a rounded id. Save the ids as text." if cell else "is not an id."
+                    raise table.refusal(
+                        column, cell, why + " Fill it in, or delete it." * (not cell)
+                    )
+            values = [table.numbers(self._chosen[2], cells[2])] if cells[2:] else []
+            yield *(part.to_pandas().array for part in coded), *values
+
+    def _frames(self) -> Iterator[Any]:
+        source = self._source
+        if isinstance(source, pd.DataFrame):
+            for start in range(0, len(source), _AT_ONCE):
+                yield source.iloc[start : start + _AT_ONCE, self._chosen]
+        elif hasattr(source, "to_delayed"):
+            for part in source.iloc[:, self._chosen].to_delayed():
+                yield part.compute()
+        else:
+            names = [source.schema.names[column] for column in self._chosen]
+            options = {"batch_size": _AT_ONCE, "batch_readahead": 1, "fragment_readahead": 1}
+            try:
+                for batch in source.to_batches(columns=names, **options):
+                    yield batch.to_pandas(ignore_metadata=True)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise InputError(f"{self.location} cannot be read: {error}") from None
+
+    def _of_frames(self) -> Iterator[Sequence[Any]]:
+        for frame in self._frames():
+            rows, columns, *values = (frame.iloc[:, n] for n in range(self._needed))
+            yield rows.array, columns.array, *map(_numbers, values)
+
+
+def _numbers(column: Any) -> Array:
+    column = column.infer_objects()
+    dtype = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "biufc":
+        raise InputError(
+            f"The values must be numbers, but the column {column.name!r} has the type "
+            f"{column.dtype}. Convert it with pandas.to_numeric, or name another with columns=."
+        )
+    return column.to_numpy(working_dtype(dtype), na_value=np.nan)
+
+
+def _of_sparse(matrix: Any) -> Iterator[Sequence[Any]]:
+    for start in range(0, matrix.nnz, _AT_ONCE):
+        rows, columns, values = (
+            part[start : start + _AT_ONCE] for part in (matrix.row, matrix.col, matrix.data)
+        )
+        yield rows, columns, values.astype(working_dtype(values.dtype))
+
+
+def _of_array(samples: Samples) -> Iterator[Sequence[Any]]:
+    """In regions of whole chunks."""
+    (length, breadth), (height, width) = samples.shape, samples.chunks
+    width = min(width * max(_AT_ONCE // (height * width), 1), breadth)
+    height *= max(_AT_ONCE // (height * width), 1)
+    for top in range(0, length, height):
+        for left in range(0, breadth, width):
+            block = samples.read(slice(top, top + height), slice(left, left + width))
+            rows, columns = np.divmod(seen := np.flatnonzero(block == block), block.shape[1])
+            yield rows + top, columns + left, block.ravel()[seen]
+
+
+def _piece(rows: Any, columns: Any, values: Array) -> Piece:
+    (i, row_ids), (j, column_ids) = (
+        pd.factorize(side, use_na_sentinel=False) for side in (rows, columns)
+    )
+    row_ids, column_ids = (
+        ids.checked(row_ids, "row", _WIDE),
+        ids.checked(column_ids, "column", _WIDE),
+    )
+    most = np.finfo(values.dtype).max ** 0.5 / 1e3  # its variance must be finite too
+    if abs(values[worst := abs(values).argmax()]) > most:
+        raise InputError(
+            f"The value at row {row_ids.item(i[worst])!r}, column {column_ids.item(j[worst])!r} is "
+            f"{values[worst]}: it must be finite, and no larger than {most:.0e}."
+        )
+    return Piece(row_ids, column_ids, i.astype(np.int32), j.astype(np.int32), values)
