@@ -112,7 +112,7 @@ def test_a_given_rank_and_noise_are_kept():
 
 
 def test_amp_hands_over_when_it_diverges():
-    data, clean = planted((500, 400), 2, 0.03)
+    data, clean = planted((600, 50), 10, 0.5)
     model = MatrixCompletion(method="amp").fit(data)
     assert (model.method_, model.stop_reason_) == ("variational", "converged")
     assert np.median(abs(model.denoise().mean - clean)) < 1e-4

@@ -223,10 +223,14 @@ def test_an_odd_line_late_in_a_file_loses_and_repeats_nothing(tmp_path, monkeypa
     assert [value for *_, value in read(tmp_path, "\n".join(lines))] == TRAIN.rating.tolist()
 
 
-def test_ids_with_leading_zeros_stay_text(tmp_path):
-    TRAIN.assign(item=TRAIN.item.map("{:03}".format)).to_csv(tmp_path / "r.csv", index=False)
+def test_ids_with_leading_zeros_stay_text_and_those_with_a_point_do_not(tmp_path):
+    table = TRAIN.assign(user=1.0 * TRAIN.user, item=TRAIN.item.map("{:03}".format))
+    table.to_csv(tmp_path / "r.csv", index=False)
     model = MatrixCompletion().fit(tmp_path / "r.csv")
     assert (model.row_ids_[7], model.column_ids_[7]) == (7, "007")
+    (tmp_path / "r.csv").write_text(PLAIN + "3.0,20,1\n")
+    with pytest.raises(InputError, match=r"\['3', '3.0'\]"):
+        MatrixCompletion().fit(tmp_path / "r.csv")
 
 
 def test_the_command_writes_sheets_whose_ids_stay_text(tmp_path, monkeypatch):

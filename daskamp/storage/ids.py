@@ -8,7 +8,7 @@ import pandas as pd
 from daskamp.arrays import Array
 from daskamp.errors import InputError
 
-_PLAIN_NUMBER = r"0|-?[1-9][0-9]{0,17}"  # 007 is text
+_PLAIN_NUMBER = r"(0|-?[1-9][0-9]{0,17})([.,]0)?"  # 7 or 7.0; but 007 is text
 
 
 def checked(ids: Any, side: str, hint: str = "") -> Array:
@@ -36,9 +36,15 @@ def checked(ids: Any, side: str, hint: str = "") -> Array:
 
 
 def as_numbers(ids: Array) -> Array:
-    """Text from a file, as whole numbers if they would all be written back the same."""
-    plain = pd.Series(ids, dtype="string").str.fullmatch(_PLAIN_NUMBER).all()
-    return ids.astype(np.int64) if plain else ids
+    """Distinct ids from a file, as whole numbers if that is plainly what they all are."""
+    text = pd.Series(ids, dtype="string")
+    if not text.str.fullmatch(_PLAIN_NUMBER).all():
+        return ids
+    numbers = text.str.replace("[.,]0$", "", regex=True).astype("int64")
+    if len(twice := text[numbers.duplicated(keep=False)]):
+        same = twice[numbers == numbers[twice.index[0]]].tolist()
+        raise InputError(f"The ids {same} may be one id or two. Write each id in one way.")
+    return numbers.to_numpy()
 
 
 class Ids:

@@ -106,7 +106,7 @@ def _updated(
 
 class Amp(Method):
     name, memory, least_support, most_rank = "amp", 2, 0.04, 1024
-    timid = False
+    damped, timid = True, False
 
     def width(self, rank: int) -> int:
         return 3 * (rank + 3)

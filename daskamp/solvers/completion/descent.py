@@ -21,7 +21,7 @@ _BOLDNESS = 3.0
 _LEAST_GAIN = 30  # entries' worth of error that a factor must explain; chance explains fewer
 _CLEAR_SUPPORT = 0.4  # a new factor that reaches this needs no further trial
 _DIVERGED = 10  # the factor by which the error has risen above its least
-_PATIENCE = 30  # sweeps without a new least error, after which it only wanders
+_PATIENCE = 20  # sweeps without a new least error, after which it only wanders
 
 
 class Aim(NamedTuple):
@@ -31,6 +31,7 @@ class Aim(NamedTuple):
     bold: int = 0  # the first of those, in which the noise is held below its level
     sweeps: int | None = None  # after which it is done
     tolerance: float = 0.0  # or once predictions move by less than this share of their error
+    most_rank: int | None = None
     given_noise: bool = False  # hold the noise at its given level, not merely above it
 
 
@@ -112,6 +113,7 @@ class Descent(Phase):
         entries = self.context.partition.entries
         significant = energy * entries > min(_LEAST_GAIN, entries / 10) * error
         alive = (support >= self.context.method.least_support) & significant
+        alive[aim.most_rank or len(alive) :] = False
         if judged and not alive.all() and not self.diverged:
             now = now.changed(rows.keeping(alive), columns.keeping(alive))
         self.iterate, self.probe = now, probe
@@ -119,7 +121,7 @@ class Descent(Phase):
         clear = (
             0 < aim.grace <= self.done and not aim.bold and bool((support > _CLEAR_SUPPORT).all())
         )
-        wanders = self.stalled >= _PATIENCE and change < 100 * aim.tolerance
+        wanders = self.stalled >= _PATIENCE
         settled = (judged and (steady or wanders or self.exact)) or clear or self.done == aim.sweeps
         noise_var = channel.noise_var * self.context.units.scale**2
         return Status(settled or self.diverged, change, noise_var)
@@ -158,9 +160,12 @@ class Descent(Phase):
         return learned.with_estimates(var=least if self.aim.given_noise else float(noise)), error
 
     def _watch(self, error: float, last: float) -> None:
-        """Damp a run whose error rises, and give up one that runs away."""
+        """Damp a run whose error rises, and give up one that runs away or that damping fails."""
         self.stalled = 0 if error < 0.999 * self.least_error else self.stalled + 1
-        self.diverged = error > _DIVERGED * max(self.least_error, 50 * self.context.floor)
+        damped = self.context.method.damped
+        least = max(self.least_error, 50 * self.context.floor if damped else 1.0)
+        self.diverged = not error <= _DIVERGED * least
         self.least_error = min(self.least_error, error)
-        if error > 1.02 * last and self.done > self.aim.grace + 1:
-            self.damping = max(0.85 * self.damping, min(_LEAST_DAMPING, self.damping))
+        if damped and error > 1.02 * last and self.done > self.aim.grace + 1:
+            self.damping *= 0.85
+            self.diverged |= self.damping < _LEAST_DAMPING

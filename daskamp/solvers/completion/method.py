@@ -91,6 +91,7 @@ class Method(ABC):
     memory: ClassVar[int]  # numbers kept for each entry between sweeps
     least_support: ClassVar[float]  # below which a factor is dropped
     most_rank: ClassVar[int]
+    damped: ClassVar[bool]  # it heeds the damping, and can fail for want of it
     timid: ClassVar[bool]  # it can drop a true factor that starts from a random direction
 
     def least_noise(self, dtype: Any) -> float:

@@ -110,10 +110,12 @@ def _ranked(
 ) -> Schedule[tuple[Descent, bool]]:
     """The last phase, and whether it settled."""
     method, aim = context.method, _SEARCH
-    most = min(problem.rank or method.most_rank, method.most_rank, len(problem.column_counts))
-    # A given rank is an upper bound, and variational Bayes pays its square.
-    first = problem.rank if problem.rank and method is AMP else _FIRST_RANK
-    more = 0 if now.rank else first
+    most = min(method.most_rank, len(problem.column_counts))
+    wanted = min(problem.rank or most, most)
+    # Without spares, one factor that starts badly would leave a true one unfound.
+    most = min(wanted + max(2, wanted // 4), most)
+    first = most if problem.rank and method is AMP else _FIRST_RANK  # the other pays its square
+    more, refine = 0 if now.rank else first, _REFINE._replace(most_rank=wanted)
     while True:
         before, tried = now, min(now.rank + more, most)
         problem.afford(method, tried)
@@ -122,15 +124,15 @@ def _ranked(
         if phase.diverged:
             return phase, False
         most_lived = 4 * (now.rank - before.rank) > 3 * (tried - before.rank)
-        if most_lived and now.error < 0.98 * before.error and tried < most and not phase.exact:
+        if most_lived and now.error < 0.98 * before.error and now.rank < wanted and not phase.exact:
             more = now.rank
             continue
-        settled = yield (phase := Descent(_REFINE, context, now))
+        settled = yield (phase := Descent(refine, context, now))
         now, more = phase.iterate, max(4, phase.iterate.rank // 4)
-        if phase.exact or phase.diverged or now.rank == most:
+        if phase.exact or phase.diverged or now.rank == wanted:
             return phase, settled
         gained = now.rank > before.rank and now.error < 0.98 * before.error
-        if method.timid and (gained or not aim.bold):
+        if method.timid and (gained or not aim.bold) and now.error > context.floor:
             aim = _BOLD_SEARCH
         # Weak factors can hide behind the error of the strong ones, so look again if that fell.
         elif not gained or now.error > 0.8 * searched:

@@ -119,7 +119,7 @@ def _summed(cov: Array, counts: Array) -> Array:
 
 class Variational(Method):
     name, memory, least_support, most_rank = "variational", 1, 0.03, 128
-    timid = True
+    damped, timid = False, True
 
     def least_noise(self, dtype: Any) -> float:
         """Below it, rounding would swamp the prior of a node with fewer entries than factors."""
