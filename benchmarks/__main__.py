@@ -5,11 +5,11 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import calibration, recovery, scale
+from benchmarks import calibration, recovery, scale, structures
 from benchmarks.dictionaries import beside_spams, other_types
 from benchmarks.inner_loop import inner_loop
 from benchmarks.interfaces import interfaces
-from benchmarks.photographs import photographs
+from benchmarks.photographs import inpainting, photographs
 
 ALL = {
     "dictionaries": beside_spams,
@@ -29,6 +29,9 @@ ALL = {
     "image": recovery.image,
     "inner-loop": inner_loop,
     "photographs": photographs,
+    "inpainting": inpainting,
+    "linked": structures.linked,
+    "imperfect": structures.imperfect,
     "interfaces": interfaces,
 }
 

@@ -92,3 +92,37 @@ def sparse_paths(phi: NDArray, y: NDArray, nonzeros: int) -> tuple[NDArray, NDAr
     lasso = np.array([np.interp(wanted, -penalties, entry) for entry in lasso]) / scale
     omp = orthogonal_mp(unit, y, n_nonzero_coefs=most, return_path=True)
     return lasso.T / lengths, np.pad(omp, ((0, 0), (0, most - omp.shape[1])), "edge").T / lengths
+
+
+# case: (penalty, iterations of 512 samples), from a search over both, as above.
+STRUCTURED_SETTINGS = {"groups": (1.0, 200), "tree": (0.3, 200)}
+
+
+def spams_structured(data: NDArray, n: int, case: str) -> NDArray:
+    """`structTrainDL` on one thread, told the groups of four or the binary tree; atoms in rows."""
+    import scipy.sparse
+    import spams
+
+    penalty, iterations = STRUCTURED_SETTINGS[case]
+    # SPAMS takes either as a tree whose nodes own runs of atoms, listed depth first.
+    if case == "groups":
+        parents, owned = [-1] + [0] * (n // 4), [0] + [4] * (n // 4)
+    else:
+        parents, owned, waiting = [], [1] * n, [(0, -1)]
+        while waiting:
+            atom, parent = waiting.pop()
+            waiting += [
+                (child, len(parents)) for child in (2 * atom + 2, 2 * atom + 1) if child < n
+            ]
+            parents.append(parent)
+    links = np.equal.outer(parents, np.arange(len(parents)))
+    tree = {
+        "eta_g": np.clip(owned, 1e-3, 1).astype(data.dtype),  # a weight of zero gives NaN
+        "groups": scipy.sparse.csc_matrix(links),
+        "own_variables": (np.cumsum(owned) - owned).astype(np.int32),
+        "N_own_variables": np.array(owned, np.int32),
+    }
+    return spams.structTrainDL(
+        np.asfortranarray(data.T), K=n, lambda1=penalty, iter=iterations, regul="tree-l2",
+        tree=tree, tol=1e-3, batchsize=512, numThreads=1, verbose=False,
+    ).T  # fmt: skip

@@ -46,3 +46,26 @@ def gains_gap(model, problem):
     clean = (problem.codes @ problem.nominal).T
     told = np.vecdot(clean, problem.data.T) / np.sum(abs(clean) ** 2, 1)
     return atom_error(model.gains_[None], truth[None])[0] - atom_error(told[None], truth[None])[0]
+
+
+def oracle_codes(problem, data, rows=slice(None)):
+    """The posterior mean of some codes, told the atoms, the supports, the sizes and the noise."""
+    truth, found = problem.codes[rows], np.zeros_like(problem.codes[rows])
+    ridge = problem.noise_var / np.mean(abs(truth[truth != 0]) ** 2)
+    for code, on, sample in zip(found, truth != 0, data[rows], strict=True):
+        seen = ~np.isnan(sample)
+        atoms = problem.components[on][:, seen]
+        gram = atoms.conj() @ atoms.T + ridge * np.eye(len(atoms))
+        code[on] = np.linalg.solve(gram, atoms.conj() @ sample[seen])
+    return found
+
+
+def denoising_gap(model, problem, rows):
+    """The error of `denoise` on these rows, in dB over the oracle's."""
+    clean = problem.codes[rows] @ problem.components
+    oracle = oracle_codes(problem, problem.data, rows) @ problem.components
+    errors = [
+        np.sum(abs(found - clean) ** 2)
+        for found in (model.denoise(problem.data[rows]).mean, oracle)
+    ]
+    return float(10 * np.log10(errors[0] / errors[1]))

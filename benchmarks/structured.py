@@ -68,6 +68,21 @@ def tree(seed: int = 0) -> Planted:
     return _observe(rng, active * sizes, unit_rows(rng.standard_normal((127, 64))))
 
 
+def chain(seed: int = 0) -> Planted:
+    """An eighth of the atoms are on, in runs of five on average."""
+    rng = _rng(seed)
+    active = rng.random((20_000, 128)) < 1 / 8
+    for atom in range(1, 128):
+        active[:, atom] = rng.random(len(active)) < np.where(active[:, atom - 1], 0.8, 0.2 / 7)
+    sizes = rng.laplace(size=active.shape)
+    return _observe(rng, active * sizes, unit_rows(rng.standard_normal((128, 64))))
+
+
+def with_gaps(data: NDArray, share: float | NDArray, seed: int = 0) -> NDArray:
+    """A copy in which each entry is NaN with this probability."""
+    return np.where(_rng(seed + 2_000_003).random(data.shape) < share, np.nan, data)
+
+
 def double_sparse(length: int = 5000, seed: int = 0) -> tuple[Planted, NDArray]:
     """Each atom mixes six cosines. Also returns the base B, of shape (M, M)."""
     rng = _rng(seed)

@@ -30,6 +30,17 @@ def energy(values: Array, axis: int) -> Array:
     return np.einsum(values.conj(), [0, 1], values, [0, 1], [1 - axis]).real
 
 
+def zero_filled(values: Array) -> Array:
+    """With zeros for the entries that are missing. If none is, the same array."""
+    missing = np.isnan(values)
+    return np.where(missing, 0, values) if missing.any() else values
+
+
+def recorded(rows: Array) -> Array:
+    """Which rows hold anything. One of zeros is a gap in the record, like one of NaN."""
+    return np.asarray(zero_filled(rows).any(1))
+
+
 def unit_rows(matrix: Array) -> Array:
     """Each row at length one. A row of zeros stays as it is."""
     length = np.sqrt(energy(matrix, 1))

@@ -22,6 +22,8 @@ class Lanes:
             self.move,  # from the prior: Σ |new x - old x|²
             self.last_move,
             self.steps,
+            self.gap_var,  # the further noise that stands for a sample's missing entries
+            self.gap_odds,  # of an entry being missing
         ) = table
 
     @property
@@ -31,4 +33,4 @@ class Lanes:
 
     @classmethod
     def zeros(cls, samples: int, dtype: DTypeLike) -> "Lanes":
-        return cls(np.zeros((10, samples), dtype))
+        return cls(np.zeros((12, samples), dtype))

@@ -1,4 +1,4 @@
-"""What the recovery examples share: their options, their draws and their score."""
+"""What the examples share: their options, their draws and their score."""
 
 import argparse
 from pathlib import Path
@@ -7,13 +7,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 
-def options(doc, trials, **positional):
+def options(doc, trials=None, **positional):
     """The command line, and a generator seeded from it."""
     parser = argparse.ArgumentParser(description=doc.splitlines()[0])
     for name, meaning in positional.items():
         parser.add_argument(name, type=Path, help=meaning)
     parser.add_argument("-o", "--output", type=Path, default=Path(parser.prog).with_suffix(".png"))
-    parser.add_argument("--trials", type=int, default=trials)
+    if trials:
+        parser.add_argument("--trials", type=int, default=trials)
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     return given, np.random.default_rng([given.seed, 1])
@@ -27,6 +28,21 @@ def sparse_signals(rng, count, n, nonzeros):
 def error_db(found, truth, axis=None):
     ratio = np.sum(abs(found - truth) ** 2, axis) / np.sum(abs(truth) ** 2, axis)
     return 10 * np.log10(np.maximum(ratio, 1e-30))
+
+
+def atom_errors_db(found, truth):
+    """For each true atom, 1 - cos² with the nearest that was found, best first."""
+    cosines = abs(found @ truth.T).max(0) / np.linalg.norm(truth, axis=1)
+    return np.sort(10 * np.log10(np.maximum(1 - cosines**2, 1e-12)))
+
+
+def compare_atoms(title, models, truth, path):
+    axes = chart(title, "True atoms, best first", "Error, dB")
+    for name, model in models.items():
+        errors = atom_errors_db(model.components_, truth)
+        print(f"{name}: the median atom's error is {np.median(errors):.1f} dB")
+        axes.plot(errors, label=name)
+    save(axes, path)
 
 
 def chart(title, xlabel, ylabel):

@@ -110,7 +110,7 @@ def test_blas_threads_are_restored(model, problem):
     assert threadpool_info() == before
 
 
-@pytest.mark.parametrize("value", [np.inf, np.nan])
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
 @pytest.mark.parametrize("form", [np.asarray, lambda data: da.from_array(data, (500, 9))])
 def test_a_bad_value_is_located(value, form, problem, model):
     data = problem.data.copy()
@@ -156,7 +156,7 @@ def test_impossible_settings_are_named(settings, cause, problem):
         ([["a", "b"]], "must be numbers"),
         ([[1, 2], [3]], "not a matrix"),
         (np.eye(5, dtype=np.float32) * 1e-25, "units"),
-        (np.ma.masked_equal(np.eye(5), 1), "masked"),
+        (np.full((50, 5), np.nan), "all zero or missing"),
         ("nowhere.zarr", "does not exist"),
         (__file__, "neither a zarr store nor"),
     ],

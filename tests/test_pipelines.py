@@ -50,6 +50,12 @@ def test_recovery(script, trials, holds, tmp_path):
     assert holds(*figures(f"{script}.py", tmp_path, "--trials", str(trials)))
 
 
+@pytest.mark.parametrize("script", ["structured_dictionary", "double_sparse"])
+def test_structure_gives_better_atoms(script, tmp_path):
+    told, plain = figures(f"{script}.py", tmp_path)
+    assert told < plain - 5
+
+
 def test_real_signals(tmp_path):
     pytest.importorskip("wfdb")
     ecg, plain, recovered = figures("real_signals.py", tmp_path, outside_data("ecg").parent)

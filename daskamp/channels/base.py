@@ -23,6 +23,11 @@ class Channel(Parametric, ABC):
         """The typical variance of the noise in an entry, if the channel knows it."""
         return 0.0
 
+    @property
+    def shifts(self) -> bool:
+        """Whether an offset on z can be taken out of y."""
+        return False
+
     def check(self, features: int) -> None:
         """Raise `InputError` if the given parameters do not suit samples of this length."""
 
@@ -58,6 +63,20 @@ class Channel(Parametric, ABC):
         mean, var = self.posterior(p.astype(np.result_type(p, float)), wide, y)
         return ((mean - p) / wide).astype(p.dtype), ((1 - var / wide) / wide).astype(p.real.dtype)
 
+    def seen_output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
+        """`output`, where y may hold NaN. A missing entry says nothing, so both are zero there."""
+        missing = np.isnan(y)
+        if not missing.any():
+            return self.output(p, p_var, y)
+        s, s_var = self.output(p, p_var, np.where(missing, p, y))
+        return s * ~missing, s_var * ~missing
+
+    def seen_posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
+        """`posterior`, where y may hold NaN."""
+        missing = np.isnan(y)
+        mean, var = self.posterior(p, p_var, np.where(missing, p, y))
+        return Posterior(np.where(missing, p, mean), np.where(missing, p_var, var))
+
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
         """Move s, in place, towards the output at p = z - μp · s, where μp = power · x_var.
 
@@ -68,9 +87,9 @@ class Channel(Parametric, ABC):
     def advance_blurred(
         self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes, blur: Array | float
     ) -> None:
-        """`advance`, with the variance that an uncertain Φ adds to p."""
+        """`advance`, with the variance that an uncertain Φ adds to p; y may hold NaN."""
         onsager = power[:, None] * lanes.x_var
-        new, s_var = self.output(z - onsager * s, onsager + blur, y)
+        new, s_var = self.seen_output(z - onsager * s, onsager + blur + lanes.gap_var, y)
         s += lanes.damping * (new - s)
         # μs is negative where the channel is torn between two explanations.
         lanes.s_precision[:] = np.maximum(power @ s_var, 0.1 * power @ abs(s_var)) + 1e-30

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from daskamp.arrays import Array, Posterior
-from daskamp.channels.noisy import Noisy
+from daskamp.arrays import Array
+from daskamp.channels.noisy import Additive
 from daskamp.compiled import abs2, kernel
 from daskamp.lanes import Lanes
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianNoise(Noisy):
+class GaussianNoise(Additive):
     """y = z + noise of variance `var`, which is learned if it is None."""
 
     parameters = ("var",)
@@ -23,16 +23,8 @@ class GaussianNoise(Noisy):
     def noise_var(self) -> float:
         return float(self._known("var"))
 
-    def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
-        gain = p_var / (p_var + self.noise_var)
-        return Posterior(p + gain * (y - p), gain * self.noise_var)
-
-    def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
-        s_var = 1 / (p_var + self.noise_var)
-        return s_var * (y - p), s_var
-
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
-        noise = power.dtype.type(self.noise_var)
+        noise = lanes.gap_var + self.noise_var
         _advance(
             y, z, s, power, noise, lanes.x_var, lanes.damping, lanes.s_precision, lanes.s_energy
         )
@@ -49,7 +41,7 @@ def _advance(
         row_power = power[i]
         for t in range(y.shape[1]):
             p_var, old = row_power * x_var[t], s[i, t]
-            s_var = power.dtype.type(1) / (p_var + noise)
+            s_var = power.dtype.type(1) / (p_var + noise[t])
             new = old + damping[t] * (s_var * (y[i, t] - z[i, t] + p_var * old) - old)
             s[i, t] = new
             precision[t] += row_power * s_var

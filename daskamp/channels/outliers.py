@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, logit
 
-from daskamp.arrays import Array, Posterior, normal, squared
+from daskamp.arrays import Array, normal, squared
 from daskamp.channels.noisy import Noisy
 
 
@@ -34,9 +34,9 @@ class Outliers(Noisy):
 
     def tamed(self, rows: Array) -> Array:
         """Entries over five times their sample's typical distance from the middle go to it."""
-        middle = np.median(rows.real, 0) * (len(rows) > 16)
+        middle = _median(rows.real, 0) * (len(rows) > 16)
         size = np.maximum(abs(rows - middle), np.finfo(rows.dtype).tiny)
-        most = 5 * np.median(size, 1, keepdims=True)
+        most = 5 * _median(size, 1)[:, None]
         return (middle + (rows - middle) * (size <= most)).astype(rows.dtype)
 
     def probability(self, p: Array, p_var: Array, y: Array) -> Array:
@@ -55,13 +55,9 @@ class Outliers(Noisy):
             (narrow - wide) * (y - p)
         )
 
-    def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
-        s, s_var = self.output(p, p_var, y)
-        return Posterior(p + p_var * s, p_var * (1 - p_var * s_var))
-
     def statistics(self, p: Array, p_var: Array, y: Array) -> Array:
         share = self.probability(p, p_var, y)
-        sums: Any = [part.sum(1, float) for part in (share, share * squared(y - p))]
+        sums: Any = [np.nansum(part, 1, float) for part in (share, share * squared(y - p))]
         return np.vstack([super().statistics(p, p_var, y), sums])
 
     def updated(self, statistics: Array, least_noise: float) -> Self:
@@ -78,3 +74,10 @@ class Outliers(Noisy):
     def sample(self, rng: np.random.Generator, z: Array) -> Array:
         errors = self._known("outlier_var") ** 0.5 * normal(rng, z.shape, z.dtype)
         return super().sample(rng, z) + errors * (rng.random(z.shape) < self._known("rate"))
+
+
+def _median(values: Array, axis: int) -> Array:
+    """Of the entries that were seen; 0 if none was."""
+    if not np.isnan(values).any():
+        return np.median(values, axis)
+    return np.ma.median(np.ma.masked_invalid(values), axis).filled(0)

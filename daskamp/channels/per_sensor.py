@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskamp.arrays import Array, Posterior
-from daskamp.channels.noisy import Noisy
+from daskamp.arrays import Array
+from daskamp.channels.noisy import Additive
 from daskamp.errors import InputError
 
 _BORROWED = 2  # the samples' worth by which a sensor's level leans on the typical one
 
 
 @dataclass(frozen=True, eq=False)
-class SensorNoise(Noisy):
+class SensorNoise(Additive):
     """y = z + noise of variance `var[i]` at sensor i. If None, it is learned from many samples."""
 
     parameters = ("var",)
@@ -34,17 +34,6 @@ class SensorNoise(Noisy):
     def part(self, features: Any) -> Self:
         var = np.asarray(self._known("var"))
         return replace(self, var=var[features]) if var.ndim else self
-
-    def _column(self, like: Array) -> Array:
-        return np.asarray(self._known("var"), like.real.dtype).reshape(-1, 1)
-
-    def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
-        gain = p_var / (p_var + self._column(p))
-        return Posterior(p + gain * (y - p), gain * self._column(p))
-
-    def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
-        s_var = 1 / (p_var + self._column(p))
-        return s_var * (y - p), s_var
 
     def updated(self, statistics: Array, least_noise: float) -> Self:
         energy, precision, samples = statistics

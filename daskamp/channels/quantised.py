@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskamp.arrays import Array, Posterior
+from daskamp.arrays import Array
 from daskamp.channels.noisy import Noisy
 from daskamp.errors import InputError
 from daskamp.truncated import by_parts, truncated
@@ -37,6 +37,10 @@ class Quantised(Noisy):
         return name == "var" and super().learns(name)
 
     @property
+    def shifts(self) -> bool:
+        return self.step is not None
+
+    @property
     def _edges(self) -> Array:
         return np.r_[-np.inf, 0 if self.thresholds is None else self.thresholds, np.inf]
 
@@ -49,7 +53,7 @@ class Quantised(Noisy):
     def tamed(self, rows: Array) -> Array:
         if self.step or len(self._edges) > 3 or np.iscomplexobj(rows):
             return rows
-        return np.where(rows > self._edges[1], 1, -1).astype(rows.dtype)
+        return (np.where(rows > self._edges[1], 1, -1) + 0 * rows).astype(rows.dtype)  # keeps NaN
 
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
         def moments(var: Array, p: Array, y: Array) -> tuple[Array, ...]:
@@ -60,10 +64,6 @@ class Quantised(Noisy):
         return ((mean - p) / total).astype(p.dtype), ((1 - var / total) / total).astype(
             p.real.dtype
         )
-
-    def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
-        s, s_var = self.output(p, p_var, y)
-        return Posterior(p + p_var * s, p_var * (1 - p_var * s_var))
 
     def sample(self, rng: np.random.Generator, z: Array) -> Array:
         def cut(_: Any, values: Array) -> tuple[Array]:

@@ -12,6 +12,7 @@ _PRIORS = {
     "laplace": ("Laplace", {}),
     "lasso": ("Laplace", {"estimate": "map"}),
     "non-negative": ("NonNegative", {}),
+    "chain": ("Chain", {}),
 }
 _CHANNELS = {
     "gaussian": "GaussianNoise",
@@ -19,14 +20,25 @@ _CHANNELS = {
     "outliers": "Outliers",
     "quantised": "Quantised",
 }
+PRIORS = click.Choice(list(_PRIORS))
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 BELIEFS = [
     click.option(
         "--prior",
-        type=click.Choice(list(_PRIORS)),
+        type=PRIORS,
         help="The kind of codes. Its parameters are learned.",
     ),
     click.option("--alphabet", metavar="A,B,...", help="Instead, the values that a code can take."),
+    click.option(
+        "--groups",
+        metavar="SIZE|PATH",
+        help="Instead, atoms that are on together: the size of a group, or each atom's label.",
+    ),
+    click.option(
+        "--tree",
+        metavar="CHILDREN|PATH",
+        help="Instead, a tree: how many children an atom has, or each atom's parent (-1 for none).",
+    ),
     click.option(
         "--channel",
         type=click.Choice(list(_CHANNELS)),
@@ -37,20 +49,35 @@ BELIEFS = [
 ]
 
 
+NAMES = ("prior", "alphabet", "groups", "tree", "channel", "step", "noise_var")
+
+
+def named_prior(name: str | None) -> Any:
+    from daskamp import priors
+
+    return name and getattr(priors, _PRIORS[name][0])(**_PRIORS[name][1])
+
+
 def beliefs(
     prior: str | None,
     alphabet: str | None,
+    groups: str | None,
+    tree: str | None,
     channel: str | None,
     step: float | None,
     noise_var: float | None,
 ) -> tuple[Any, Any]:
     from daskamp import channels, priors
+    from daskamp.storage.readers import open_vector
 
-    if prior and alphabet:
-        raise InputError("Give --prior or --alphabet, not both.")
+    if sum(map(bool, (prior, alphabet, groups, tree))) > 1:
+        raise InputError("Give only one of --prior, --alphabet, --groups and --tree.")
     if step and channel not in (None, "quantised"):
         raise InputError("--step is for the quantised channel.")
-    codes = getattr(priors, _PRIORS[prior][0])(**_PRIORS[prior][1]) if prior else None
+    codes = named_prior(prior)
+    if shape := groups or tree:
+        kind = priors.Groups if groups else priors.Tree
+        codes = kind(int(shape) if shape.isdecimal() else open_vector(shape))
     if alphabet:
         try:
             values = [complex(value) for value in alphabet.split(",")]

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from daskamp.cli.beliefs import BELIEFS, beliefs
+from daskamp.cli.beliefs import BELIEFS, NAMES, PRIORS, beliefs, named_prior
 from daskamp.cli.options import Where, job_options, kept_on_failure, with_options
 from daskamp.errors import ConvergenceWarning, InputError
 
@@ -30,6 +30,13 @@ _FITTING = [
     ),
     *BELIEFS,
 ]
+_LEARNING = [
+    click.option("--dict-init", metavar="PATH", help="Atoms to start from, in rows."),
+    click.option("--atom-prior", type=PRIORS, help="The kind of entries that the atoms have."),
+    click.option(
+        "--base", metavar="PATH", help="Learn atoms that are sparse in this matrix's columns."
+    ),
+]
 _CALIBRATING = [
     click.option("--structure", help="entries (the default), or gains for one factor a sensor."),
     click.option(
@@ -48,7 +55,7 @@ _CALIBRATING = [
 @click.command()
 @click.argument("data")
 @click.option("-n", "--n-components", required=True, **_ATOMS)
-@with_options([_OUTPUT, *_FITTING])
+@with_options([_OUTPUT, *_LEARNING, *_FITTING])
 @job_options
 def learn(**options: Any) -> None:
     """Learn a dictionary from DATA, a zarr store or .npy file. Run it again to resume.
@@ -80,7 +87,7 @@ def calibrate(**options: Any) -> None:
 @click.option(
     "-o", "--output", metavar="PATH", help="Ignored, so that a job's options fit as they are."
 )
-@with_options([*_CALIBRATING, *_FITTING])
+@with_options([*_LEARNING, *_CALIBRATING, *_FITTING])
 @job_options
 def plan(
     data: str,
@@ -108,13 +115,15 @@ def plan(
 def _model(seed: int, quiet: bool, **settings: Any) -> Any:
     from daskamp import Calibration, DictionaryLearning
 
-    named = [settings.pop(name) for name in ("prior", "alphabet", "channel", "step", "noise_var")]
-    settings["prior"], settings["channel"] = beliefs(*named)
+    settings["prior"], settings["channel"] = beliefs(*map(settings.pop, NAMES))
+    settings["atom_prior"] = named_prior(settings.get("atom_prior"))
     given = {name: value for name, value in settings.items() if value is not None}
     if "nominal" not in given and given.keys() & {"structure", "nominal_var"}:
         raise InputError(
             "--structure and --nominal-var are for calibration, which needs --nominal."
         )
+    if "nominal" in given and given.keys() & {"atom_prior", "base", "dict_init"}:
+        raise InputError("--atom-prior, --base and --dict-init do not go with --nominal.")
     with suppress(KeyError, ValueError):
         given["nominal_var"] = float(given["nominal_var"])
     kind = Calibration if "nominal" in given else DictionaryLearning

@@ -89,15 +89,7 @@ class Arranged:
                     self._spill.add(block, (rows[some], columns[some], values[some]))
         for block, first in enumerate(starts[:-1].tolist()):
             rows, columns, values = map(np.concatenate, zip(*self._spill.take(block), strict=True))
-            yield in_order(Entries(rows - first, columns, values))
-
-
-def in_order(entries: Entries) -> Entries:
-    keys = entries.rows.astype(np.int64) << 32 | entries.columns
-    order = np.argsort(keys)
-    if not np.diff(keys[order]).all():
-        order = np.lexsort((entries.values, keys))
-    return Entries(*(part[order] for part in entries))
+            yield Entries(rows - first, columns, values).in_order()
 
 
 def _digest(piece: Piece) -> int:

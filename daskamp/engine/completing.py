@@ -132,7 +132,7 @@ def _solve(
     progress.stage("sorting", partition.blocks, "blocks")
     for block, entries in enumerate(data.blocks()):
         partition.write(state, block, entries)
-        seen[partition.entry_starts[block] : partition.entry_starts[block + 1]] = entries.columns
+        seen[slice(*partition.entry_starts[block : block + 2])] = entries.columns_by_row()
         progress.advance(1)
     loop = Loop(partition.entries, progress, job.max_iter, journal=journal, state=state)
     outcome = loop.run(complete(problem))

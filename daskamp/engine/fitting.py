@@ -38,7 +38,8 @@ def fit_in_memory(job: Job, progress: Progress) -> tuple[Fit, list[Record]]:
 
 
 def output_for(job: Job, path: PathLike, overwrite: bool) -> Output:
-    beliefs.require_storable(job.problem.prior, job.problem.channel)
+    problem, shaping = job.problem, job.problem.shaping
+    beliefs.require_storable(problem.prior, problem.channel, shaping.prior if shaping else None)
     return Output(path, overwrite, [samples.location for samples in job.inputs.values()])
 
 
@@ -90,6 +91,7 @@ def recover_to_store(
             failed = exports.write_recovered(output.members, recoverer, samples, resumed, progress)
             beliefs.write_prior(output.members, recoverer.beliefs.prior)
             attrs = {"estimator": "Recovery", "method": recoverer.method.name, "n_failed": failed}
+            attrs["dead_features"] = recoverer.dead_features.tolist()
             output.seal({**attrs, **beliefs.describe(*recoverer.beliefs)})
         output.commit()
 

@@ -39,6 +39,7 @@ class Job:
             **{name: fingerprint(samples) for name, samples in self.inputs.items()},
             "prior": _described(self.problem.prior),
             "channel": _described(self.problem.channel),
+            **_described_shaping(self.problem.shaping),
             "daskamp's version": version("daskamp"),
         }
         return dict(json.loads(json.dumps(found)))
@@ -51,6 +52,15 @@ def _digest(content: Any) -> str:
 def _described(part: Any) -> str:
     values = [np.asarray(getattr(part, name)).tolist() for name in part.parameters]
     return _digest(repr((part, values)).encode())
+
+
+def _described_shaping(shaping: Any) -> dict[str, str]:
+    """A base may be any operator, so it is known by what it does."""
+    if shaping is None:
+        return {}
+    base = shaping.base
+    probed = base and base.given @ np.sin(np.arange(1, base.shape[1] + 1))
+    return {"atom_prior": _described(shaping.prior), "base": _digest(np.asarray(probed, "c8").data)}
 
 
 def _block_digest(row: int, column: int, block: Array) -> int:

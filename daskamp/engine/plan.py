@@ -13,7 +13,7 @@ from daskamp.engine.reading import Reading, restaging
 from daskamp.engine.schedulers import active_client, threads
 from daskamp.errors import InputError
 from daskamp.solvers.pool import pool_capacity, pool_row_numbers
-from daskamp.solvers.stateful.grid import Grid
+from daskamp.solvers.stateful.grid import SIDE, Grid
 from daskamp.solvers.stateful.starts import MOST_SKETCHED
 from daskamp.solvers.streamed import StreamedCoder
 from daskamp.storage.samples import Samples
@@ -228,7 +228,23 @@ def _choices(job: Job, resources: Resources, to_store: bool) -> list[Choice]:
             f"{problem.atoms} atoms of {problem.shape[1]} features are past the limit of method "
             f"{method!r}: {MOST_ATOMS} atoms and {MOST_ENTRIES} entries. Use method 'stateful'."
         )
-    ways = [(method, True)] * whole + [("stateful", False)] * (method in ("auto", "stateful"))
+    if method == "stateful" and not problem.cuttable:
+        raise InputError(
+            f"The stateful method takes {type(problem.prior).__name__} for at most {SIDE} atoms. "
+            "Use method 'streamed' and the channel GaussianNoise."
+        )
+    # Only a Φ that is held whole can be arranged in a structure, or given a prior or a start.
+    plain = not (problem.shaping or "dict_init" in job.inputs) and (
+        problem.prior.separable or (problem.structure is not None and problem.cuttable)
+    )
+    ways = [(method, True)] * whole + [("stateful", False)] * (
+        method in ("auto", "stateful") and plain
+    )
+    if not ways:
+        raise InputError(
+            f"{problem.atoms} atoms of {problem.shape[1]} features are too many for a structured "
+            "prior, atom_prior, base or dict_init, which need the dictionary to fit in a worker."
+        )
     found = []
     for name, held in ways:
         # Without a store, the workers may have no disk in common.

@@ -60,12 +60,12 @@ def _schedule(job: Job, choice: Choice, journal: Journal) -> Schedule[Fit]:
         return (stateful.calibrate if problem.structure else stateful.learn)(problem, None)
     numbers = pool_row_numbers(problem.shape, pool_capacity(problem.shape[1], problem.atoms))
     rows = journal.remembered("pool", lambda: runners.take(job.samples, numbers))
+    sizes = problem.shape[0], problem.atoms, np.random.default_rng(problem.seed)
     if not problem.structure:
-        rows = problem.channel.tamed(rows)  # for the search
-    kind = PilotPool if problem.pilots else Pool
-    pool = kind(rows, problem.shape[0], problem.atoms, np.random.default_rng(problem.seed))
-    if not problem.structure:
-        return learn(problem, choice.method, pool)
+        tamed = problem.channel.tamed(rows)  # for the search
+        first = job.inputs["dict_init"].read() if "dict_init" in job.inputs else rows[:0]
+        return learn(problem, choice.method, Pool(tamed, *sizes, problem.shaping), first)
+    pool = (PilotPool if problem.pilots else Pool)(rows, *sizes)
     given: Any = problem.nominal_var
     var = job.inputs[given].read() if isinstance(given, str) else given
     return calibrate(problem, choice.method, pool, job.inputs["nominal"].read(), var)

@@ -121,6 +121,8 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         coder = coder_of(self._fitted())
         predictor = Predictor(type(coder), coder.normalised)
         error = runners.total(Sweep(predictor.total, predictor.flops, None), self._samples(data))
+        if not error.samples:
+            raise InputError("The features that the score hides are missing in all these samples.")
         return float(-error.total / error.samples)
 
     def save(self, path: PathLike, codes_of: Any = None, overwrite: bool = False) -> None:
@@ -130,7 +132,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         an earlier result is ever replaced, and only with `overwrite=True`.
         """
         fit, samples = self._fitted(), None if codes_of is None else self._samples(codes_of)
-        require_storable(fit.prior, fit.channel)
+        require_storable(fit.prior, fit.channel, getattr(self, "atom_prior", None))
         output = Output(path, overwrite, [samples.location if samples else None])
         with Progress(self.progress) as progress:
             fitting.save(output, fit, self.history_, *self._stored(), samples, progress)
@@ -145,6 +147,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         self.noise_var_, self.prior_, self.channel_ = fit.channel.noise_var, fit.prior, fit.channel
         self.method_, self.stop_reason_ = fit.method, fit.stop_reason
         self.n_samples_, self.n_features_in_ = fit.samples, fit.atoms.shape[1]
+        self.dead_features_ = np.array(fit.dead, int)
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "_fit"):

@@ -1,5 +1,6 @@
 """The `DictionaryLearning` estimator."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,19 +15,23 @@ from daskamp.estimators.settings import (
     check_shared_settings,
     plain_settings,
     problem_of,
+    require_prior,
     whole_number,
 )
-from daskamp.priors import Prior
-from daskamp.solvers.fitted import absorb, learner_of
+from daskamp.operators.general import Phi
+from daskamp.priors import BernoulliGaussian, Prior
+from daskamp.solvers.fitted import absorb, learner_of, shaped
 from daskamp.solvers.pool import pool_capacity, pool_row_numbers
 from daskamp.solvers.problem import Fit
+from daskamp.solvers.structured.shaping import Shaping
+from daskamp.storage import beliefs, matrices
 from daskamp.storage.samples import Samples
 
 
 class DictionaryLearning(Model):
     """Learn `data ≈ mean_ + codes @ components_`, with sparse codes and a variance for everything.
 
-    Data are a NumPy, dask, zarr or xarray array, or the path of a zarr store or `.npy` file. NumPy
+    Data are a NumPy, dask, zarr or xarray array, or a path, with NaN for what is missing. NumPy
     in gives NumPy out, and anything chunked gives lazy dask arrays. Work runs on the active
     `distributed.Client` if there is one, and on threads if not.
 
@@ -37,6 +42,10 @@ class DictionaryLearning(Model):
     prior : the prior of the codes. The default is Bernoulli-Gaussian, with a rate and a variance
         learned for each atom.
     channel : by default white Gaussian noise of a level that is learned. Others need Stateful.
+    atom_prior : a prior on the entries of the unit atoms, such as `NonNegative()`. With a base, on
+        their coefficients, and by default Bernoulli-Gaussian.
+    base : B in Φ = B A, (M, P): a matrix, an operator or a path. The sparse A is then learned.
+    dict_init : atoms to start the search from, in rows. Zero and duplicate ones are replaced.
     max_iter : the most sweeps in any one phase. By default each phase has its own limit.
     sample_axis : 0 if samples are rows, 1 if they are columns. Codes are always in rows.
     random_state : a seed, or None for a fresh one.
@@ -45,13 +54,15 @@ class DictionaryLearning(Model):
     Attributes
     ----------
     components_, components_var_ : the unit atoms, (N, M), and the variance of each entry.
+    coefficients_, coefficients_var_ : with a base, A transposed, (N, P); and otherwise None.
     mean_ : the offset, (M,).
     noise_var_ : the variance of the noise in an entry.
     prior_, channel_ : the prior and the channel, with what was learned filled in.
     method_ : the method that was used.
     history_ : a dict for each sweep, with its phase, samples, change, noise_var and seconds.
     stop_reason_ : "converged", "max_iter" or "unidentified". The last two come with a warning.
-    n_samples_ : the samples learned from. Rows of zeros are left out.
+    n_samples_ : the samples learned from. Rows of zeros or of NaN are left out.
+    dead_features_ : the features that never vary.
     """
 
     _reservoir: Reservoir | None
@@ -63,6 +74,9 @@ class DictionaryLearning(Model):
         method: str = "auto",
         prior: Prior | None = None,
         channel: Channel | None = None,
+        atom_prior: Prior | None = None,
+        base: Any = None,
+        dict_init: Any = None,
         max_iter: int | None = None,
         sample_axis: int = 0,
         random_state: int | None = 0,
@@ -72,6 +86,9 @@ class DictionaryLearning(Model):
         self.method = method
         self.prior = prior
         self.channel = channel
+        self.atom_prior = atom_prior
+        self.base = base
+        self.dict_init = dict_init
         self.max_iter = max_iter
         self.sample_axis = sample_axis
         self.random_state = random_state
@@ -106,14 +123,18 @@ class DictionaryLearning(Model):
                 kept = None
         else:
             coder = learner_of(fit := self._fitted())
-            self._adopt(
-                absorb(fit, coder, runners.total(coder.sweep(None), samples)), self.history_
-            )
+            if fit.coefficients is not None and self.base is None:
+                raise InputError("A store does not keep the base. Set `base` before partial_fit.")
+            fit = absorb(fit, coder, runners.total(coder.sweep(None), samples))
+            # The variances already count the atoms' prior.
+            fit = replace(shaped(fit, self._shaping(samples)), atoms_var=fit.atoms_var)
+            self._adopt(fit, self.history_)
         self._reservoir = kept
         return self
 
     def _adopt(self, fit: Fit, history: list[Any]) -> None:
         super()._adopt(fit, history)
+        self.coefficients_, self.coefficients_var_ = fit.coefficients, fit.coefficients_var
         self._reservoir = None
 
     def _job(self, data: Any, codes: Any = None) -> Job:
@@ -122,8 +143,36 @@ class DictionaryLearning(Model):
         if codes is not None:
             raise InputError("Known codes are for calibration, which needs a nominal.")
         samples = Samples.open(data, self.sample_axis)
-        problem = problem_of(self, samples, int(self.n_components))
-        return Job(problem, self.method, self.max_iter, {"data": samples}, self._stored()[0])
+        problem = problem_of(self, samples, int(self.n_components), shaping=self._shaping(samples))
+        inputs = {"data": samples}
+        if self.dict_init is not None:
+            inputs["dict_init"] = first = Samples.open(
+                self.dict_init, 0, samples.dtype, "dict_init"
+            )
+            self._require_features(samples, first.shape[1], f"dict_init has shape {first.shape}")
+            if first.shape[0] > problem.atoms:
+                raise InputError(
+                    f"dict_init has {first.shape[0]} atoms, more than {problem.atoms}."
+                )
+        return Job(problem, self.method, self.max_iter, inputs, self._stored()[0])
+
+    def _shaping(self, samples: Samples) -> Shaping | None:
+        if self.atom_prior is None and self.base is None:
+            return None
+        require_prior("atom_prior", self.atom_prior)
+        base, (_, size), dtype = None, samples.shape, samples.dtype
+        if self.base is not None:
+            matrix = matrices.open_matrix(self.base, "base")
+            self._require_features(samples, matrix.shape[0], f"the base has shape {matrix.shape}")
+            if np.dtype(matrix.dtype).kind == "c" and dtype.kind != "c":
+                raise InputError("The base is complex, but the data are real.")
+            base, size = Phi(matrices.in_type(matrix, dtype, "base"), dtype), matrix.shape[1]
+        prior = (self.atom_prior or BernoulliGaussian(mean=0.0)).as_given()
+        prior.check(size, dtype)
+        return Shaping(prior, base, turns=not (self.prior and self.prior.non_negative))
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Samples]]:
-        return plain_settings(self, ("n_components",)), {}
+        settings = plain_settings(self, ("n_components",))
+        if self.atom_prior is not None:
+            settings["atom_prior"] = beliefs.plain(self.atom_prior)
+        return settings, {}

@@ -35,10 +35,12 @@ class Recovery(Posterior):
     ----------
     failed : for each sample, whether no method gave a sound answer. Its variances are then at
         least the prior's.
+    dead_features : the sensors that always read zero, which were taken as missing.
     method, prior, channel : what was used, with all that was learned filled in.
     """
 
     failed: Any
+    dead_features: Array
     method: str
     prior: Prior
     channel: Channel
@@ -59,7 +61,8 @@ class Recovery(Posterior):
         if samples.shape[0] != 1:
             raise InputError(f"A covariance is of one signal, but there are {samples.shape[0]}.")
         with one_blas_thread():
-            return covariance(recoverer.method.sensing, recoverer.beliefs, samples.read().T)
+            sensing = recoverer.method.sensing
+            return covariance(sensing, recoverer.beliefs, sensing.readied(samples.read()).T)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Stream the codes, their variances and `failed` to a result store."""
@@ -109,6 +112,7 @@ def recover(
         (recoverer, job.samples),
     )
     found.prior, found.channel = recoverer.beliefs
+    found.dead_features = recoverer.dead_features
     if not job.samples.chunked and failed.any():
         warnings.warn(
             failures(np.flatnonzero(failed), job.samples.shape[0]), ConvergenceWarning, stacklevel=2
@@ -136,7 +140,7 @@ class RecoveryJob:
         check_beliefs(prior, channel, sample_axis)
         if damping is not None and not (isinstance(damping, Real) and 0 < float(damping) <= 1):
             raise InputError(f"damping must be above 0 and at most 1, not {damping!r}.")
-        phi, phi_var = _unpacked(phi, phi_var)
+        phi, phi_var, offset = _unpacked(phi, phi_var)
         matrix, samples = matrices.open_matrix(phi, "phi"), Samples.open(data, sample_axis)
         (features, atoms), length = matrix.shape, samples.shape[0]
         if samples.shape[1] != features:
@@ -155,8 +159,14 @@ class RecoveryJob:
         if prior:
             prior.check(atoms, dtype)
         self.channel.check(features)
+        if offset is not None and not self.channel.shifts:
+            raise InputError(
+                f"The calibration has an offset, which recover cannot take through the channel "
+                f"{type(self.channel).__name__}. Use the calibration's own posterior."
+            )
+        offset = None if offset is None else offset.astype(dtype)
         given = Phi(matrices.in_type(matrix, dtype, "phi"), dtype)
-        self.sensing = Sensing(given, _variance(phi_var, given), max_iter, damping)
+        self.sensing = Sensing(given, _variance(phi_var, given), max_iter, damping, offset)
 
     def prepared(self) -> Recoverer:
         shape = self.samples.shape
@@ -168,19 +178,20 @@ class RecoveryJob:
             )
 
 
-def _unpacked(phi: Any, phi_var: Any) -> tuple[Any, Any]:
-    """A calibration's matrix and variance, unless another variance is given."""
+def _unpacked(phi: Any, phi_var: Any) -> tuple[Any, Any, Array | None]:
+    """A calibration's matrix; its variance, unless another is given; and any offset."""
     if isinstance(phi, str | os.PathLike) and finished_group(Folder.at(phi)) is not None:
         result = Result(phi)
         if result.attrs["estimator"] != "Calibration":
             raise InputError(f"{phi} is a result, but not a calibration.")
-        found = result.read("components").T, result.read("components_var").T
+        found = result.read("components").T, result.read("components_var").T, result.read("mean")
     elif hasattr(phi, "nominal"):
         phi._require_fitted()
-        found = phi.phi_, phi.phi_var_
+        found = phi.phi_, phi.phi_var_, phi.mean_
     else:
-        return phi, phi_var
-    return found[0], found[1] if np.isscalar(phi_var) and phi_var == 0 else phi_var
+        return phi, phi_var, None
+    var = found[1] if np.isscalar(phi_var) and phi_var == 0 else phi_var
+    return found[0], var, found[2] if found[2].any() else None
 
 
 def _variance(given: Any, phi: Phi) -> Any:

@@ -28,11 +28,15 @@ def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise InputError(f"{name} must be one of {list(choices)}, not {value!r}.")
 
 
+def require_prior(name: str, prior: Any) -> None:
+    if not isinstance(prior, Prior | None):
+        raise InputError(f"{name} must be an instance of daskamp.priors.Prior, not {prior!r}.")
+
+
 def check_beliefs(prior: Any, channel: Any, sample_axis: Any) -> None:
     if sample_axis not in (0, 1):
         raise InputError(f"sample_axis must be 0 or 1, not {sample_axis!r}.")
-    if not isinstance(prior, Prior | None):
-        raise InputError(f"prior must be an instance of daskamp.priors.Prior, not {prior!r}.")
+    require_prior("prior", prior)
     if not isinstance(channel, Channel | None):
         raise InputError(
             f"channel must be an instance of daskamp.channels.Channel, not {channel!r}."
@@ -53,7 +57,7 @@ def check_shared_settings(model: Any, methods: tuple[str, ...]) -> None:
     if model.prior and model.method == "effects" and not EffectsCoder.supports(model.prior):
         raise InputError(
             f"method='effects' does not support the prior {type(model.prior).__name__}. "
-            "Use BernoulliGaussian, or method='streamed'."
+            "Use BernoulliGaussian or NonNegative, or method='streamed'."
         )
 
 

@@ -6,13 +6,17 @@ from daskamp.priors.bernoulli_gaussian import BernoulliGaussian, Gaussian
 from daskamp.priors.laplace import Laplace
 from daskamp.priors.mixture import GaussianMixture
 from daskamp.priors.non_negative import NonNegative
+from daskamp.priors.structured import Chain, Groups, Tree
 
 __all__ = [
     "Alphabet",
     "BernoulliGaussian",
+    "Chain",
     "Gaussian",
     "GaussianMixture",
+    "Groups",
     "Laplace",
     "NonNegative",
     "Prior",
+    "Tree",
 ]

@@ -44,6 +44,11 @@ class Prior(Parametric, ABC):
         return False
 
     @property
+    def separable(self) -> bool:
+        """Whether `part` can cut it between any two atoms."""
+        return True
+
+    @property
     def is_mode(self) -> bool:
         """Whether `posterior` gives a mode and its curvature, not moments."""
         return False

@@ -56,6 +56,10 @@ class Laplace(ComponentPrior):
     def is_mode(self) -> bool:
         return self.estimate == "map"
 
+    def frozen(self) -> Self:
+        """A mode's learned scale is only a record: as a given one, it would set the threshold."""
+        return self.as_given() if self.is_mode else super().frozen()
+
     def suited(self, delta: float, dtype: DTypeLike) -> Self:
         return replace(
             self, threshold=best_threshold(min(delta, 0.9), np.dtype(dtype).kind == "c")[0]

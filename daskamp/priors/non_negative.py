@@ -1,13 +1,13 @@
 """Sparse codes that are never negative."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import expit, logit
 
-from daskamp.arrays import Array, Posterior
+from daskamp.arrays import Array, Posterior, real_dtype
 from daskamp.priors.components import ComponentPrior, as_tile
 from daskamp.truncated import truncated
 
@@ -34,6 +34,16 @@ class NonNegative(ComponentPrior):
     def started(self, rate: Array, var: Array) -> Self:
         return self.with_estimates(rate=self._pooled(rate), var=self._pooled(var))
 
+    def table(self, atoms: int, dtype: DTypeLike) -> tuple[Array, Array, Array]:
+        """As for `BernoulliGaussian`, of the Gaussian whose density it has above zero."""
+        rate, var = (
+            self._for_each_atom(name, atoms, real_dtype(dtype)) for name in self.parameters
+        )
+        return np.maximum(0.5 / rate - 1, 0), np.zeros(atoms, dtype), var
+
+    def stretched(self, scale: Array) -> Self:
+        return replace(self, var=self._known("var") * scale**2)
+
     def _slab(self, r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array, Array]:
         """The probability that x is not zero, and then its mean and variance."""
         tile, noise = as_tile(r, r_var)
@@ -57,12 +67,13 @@ class NonNegative(ComponentPrior):
         return Posterior(*(part.reshape(np.shape(r)) for part in found))
 
     def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
-        """Rows: Σ π, Σ π E[x²], and the number of samples."""
+        """Rows: Σ π, Σ π E[x], Σ π E[x²], and the number of samples."""
         active, mean, spread = self._slab(r, r_var)
-        return np.stack([active, active * (mean**2 + spread), np.ones_like(active)]) @ weight
+        sums = active, active * mean, active * (mean**2 + spread), np.ones_like(active)
+        return np.stack(sums) @ weight
 
     def updated(self, statistics: Array) -> Self:
-        count, second, samples = statistics
+        count, _, second, samples = statistics.real
         rate = np.clip(self._shares("rate", count, samples), 1e-9, 1 - 1e-6)
         return self.with_estimates(
             rate=rate, var=np.maximum(self._ratio("var", second, count), 1e-60)

@@ -19,6 +19,12 @@ def nearest(atoms: Array, others: Array) -> Array:
     return squared(atoms @ others.conj().T).max(1)
 
 
+def distinct(atoms: Array) -> Array:
+    """At length one, without those that are zero or repeat an earlier one."""
+    unit = unit_rows(atoms[atoms.any(1)])
+    return unit[~np.tril(squared(unit @ unit.conj().T) > 0.99, -1).any(1)]
+
+
 def _novelty(gram: Array) -> tuple[Array, Array]:
     """The share of each atom that a few others cannot span, and which those others are."""
     each = np.arange(len(gram))

@@ -8,10 +8,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from daskamp.arrays import Array, Posterior, energy, real_dtype, squared, unit_rows
+from daskamp.arrays import (
+    Array,
+    Posterior,
+    energy,
+    real_dtype,
+    recorded,
+    squared,
+    unit_rows,
+    zero_filled,
+)
+from daskamp.channels.noisy import Additive
 from daskamp.priors import Prior
 from daskamp.priors.scaled import Scaled
 from daskamp.solvers.contract import ALL, Sums, Sweep, tiles
+
+# The most that a step is lengthened for a feature that is seldom seen.
+BOLDEST = 4
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,13 @@ class Evidence(Sums):
     prior: Array
     worst: Worst
     first: Any = field(default=0.0, kw_only=True)  # Σ trust · x, and last Σ trust for the offset
+    seen: Any = field(default=0, kw_only=True)  # for each feature, the samples that have it
+
+    @property
+    def scarcity(self) -> Array:
+        """For each feature, how many times rarer it is than the average one."""
+        seen = np.atleast_1d(self.seen) + 1e-3
+        return (seen.mean() / seen).astype(real_dtype(self.gradient.dtype))
 
 
 class Reader(ABC):
@@ -106,6 +126,9 @@ class Reader(ABC):
                 mean_part[:], var_part[:] = self._tile_posterior(part)
             else:
                 mean_part[:] = self._tile_codes(part)
+        if np.isnan(rows[:, 0]).any() and (empty := np.isnan(rows).all(1)).any():
+            prior = self.dictionary.prior.moments(mean.shape[1], rows.dtype)
+            mean[empty], var[empty] = prior.mean.T, prior.var.T[:, : var.shape[1]]
         return Posterior(mean, var)
 
     def denoised(self, rows: Array, atoms_var: Array) -> Posterior:
@@ -113,8 +136,15 @@ class Reader(ABC):
         model, (x, x_var) = self.dictionary, self.posterior(rows)
         p_var = x_var @ (squared(model.atoms) + atoms_var) + squared(x) @ atoms_var
         mean = x @ model.atoms + model.offset
+        if isinstance(model.channel, Additive):
+            # Where the codes leave far more than noise, the rest is signal that they have missed.
+            noise, left = model.channel.column(rows).T, zero_filled(rows - mean)
+            seen = np.maximum((~np.isnan(rows)).sum(1, keepdims=True, dtype=noise.dtype), 1)
+            misfit = (squared(left) / noise).sum(1, keepdims=True) / seen
+            missed = (misfit - 1) * (misfit > 1 + 4 * (2 / seen) ** 0.5)
+            mean, p_var = mean + missed / (1 + missed) * left, p_var + missed * noise
         # Summing the codes' variances ignores that their errors cancel where the sample was seen.
-        return Posterior(mean, model.channel.posterior(mean.T, p_var.T, rows.T).var.T)
+        return Posterior(mean, model.channel.seen_posterior(mean.T, p_var.T, rows.T).var.T)
 
 
 class Coder(Reader):
@@ -134,9 +164,17 @@ class Coder(Reader):
         `memory` is, for each of those rows, the precision that earlier samples gave its entries.
         """
 
+    def non_negative_step(self, evidence: Evidence, memory: Array | float) -> Array:
+        """For atoms that will be cut off at zero. Unless they are coupled, that can come after."""
+        return self.newton_step(evidence, memory)
+
     @abstractmethod
     def variance(self, evidence: Evidence) -> Array:
         """The variance of each entry of the atoms and offset, given these samples alone."""
+
+    def blur(self, evidence: Evidence, var: Array) -> float:
+        """The variance that atoms of this `variance` add to an entry of a typical sample."""
+        return float(evidence.energy @ var[:-1].mean(1)) / max(evidence.samples, 1)
 
     @property
     def unknowns(self) -> int:
@@ -148,8 +186,8 @@ class Coder(Reader):
 
     def evidence(self, rows: Array) -> Evidence:
         # A row of zeros is a gap in the record: it would pass for a sample without noise.
-        recorded = rows[:, : self.dictionary.atoms.shape[1]].any(1)
-        rows = rows if recorded.all() else rows[recorded]
+        used = recorded(rows[:, : self.dictionary.atoms.shape[1]])
+        rows = rows if used.all() else rows[used]
         return reduce(add, map(self._tile_evidence, tiles(rows) or [rows]))
 
     def moved(self, move: Array) -> Dictionary:

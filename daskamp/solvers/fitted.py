@@ -6,6 +6,7 @@ import numpy as np
 
 from daskamp.arrays import Array
 from daskamp.channels import GaussianNoise
+from daskamp.priors.linked import Linked
 from daskamp.solvers.calibration.coder import ScaledCoder
 from daskamp.solvers.coder import Coder, Dictionary, Evidence, Reader
 from daskamp.solvers.effects import EffectsCoder
@@ -13,6 +14,8 @@ from daskamp.solvers.problem import Fit, Problem, stop_reason
 from daskamp.solvers.recovery.coder import ChannelCoder
 from daskamp.solvers.refinement import Finish
 from daskamp.solvers.streamed import StreamedCoder
+from daskamp.solvers.structured.coder import LinkedCoder
+from daskamp.solvers.structured.shaping import Shaping
 
 
 def finished(problem: Problem, finish: Finish, var: Array, settled: bool) -> Fit:
@@ -22,18 +25,31 @@ def finished(problem: Problem, finish: Finish, var: Array, settled: bool) -> Fit
         method=finish.method.name,
         stop_reason=stop_reason(True, settled),
         samples=evidence.samples,
-        atoms=model.atoms,
+        atoms=finish.unshaped if problem.shaping else model.atoms,
         atoms_var=var[:-1],
         offset=model.offset,
         offset_var=var[-1],
         prior=model.prior,
         channel=problem.channel.with_estimates(var=model.channel.var),
-        blur=float(evidence.energy @ var[:-1].mean(1)) / max(evidence.samples, 1),
+        blur=finish.coder.blur(evidence, var),
+        dead=np.flatnonzero(finish.pool.dead_features).tolist(),
     )
+
+
+def shaped(fit: Fit, shaping: Shaping | None) -> Fit:
+    """With the atoms' prior brought in, if there is one."""
+    if shaping is None:
+        return fit
+    (atoms, var), (mean, spread) = shaping(fit.atoms, fit.atoms_var)
+    fit = replace(
+        fit, atoms=atoms, atoms_var=var, blur=fit.blur * float(var.sum() / fit.atoms_var.sum())
+    )
+    return replace(fit, coefficients=mean, coefficients_var=spread) if shaping.base else fit
 
 
 def learner_of(fit: Fit, blur: float = 0.0) -> Coder:
     method = EffectsCoder if fit.method == "effects" else StreamedCoder
+    method = LinkedCoder if isinstance(fit.prior, Linked) else method
     channel = replace(fit.channel, var=fit.channel.noise_var + blur)
     dictionary = Dictionary(
         fit.atoms, fit.offset, fit.prior, channel, blur_share=blur / channel.var

@@ -35,6 +35,11 @@ def prior_var(mean_square: Array, given: Array | float | None) -> Array:
     return np.maximum(given, _LEAST_VAR * mean_square, dtype=mean_square.dtype)
 
 
+def shows_offset(offset: Array, precision: Array | float) -> bool:
+    """Whether this estimate is far more than chance. A calibration has no offset unless it is."""
+    return bool(np.sum(squared(offset) * precision) > 3 * len(offset) + 20)
+
+
 def overlap(values: Array, nominal: Array, var: Array) -> Array:
     """The three sums along each row that make a `Gauge`."""
     # In single precision, one minus the cosine would be all rounding.

@@ -3,25 +3,35 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from daskamp.arrays import Array
 from daskamp.channels import GaussianNoise
+from daskamp.priors.linked import Linked
+from daskamp.solvers.atoms import distinct
 from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.contract import Schedule
 from daskamp.solvers.effects import EffectsCoder, effects
-from daskamp.solvers.fitted import finished
+from daskamp.solvers.fitted import finished, shaped
 from daskamp.solvers.pool import Pool
 from daskamp.solvers.prediction import LEAST_SKILL, skill
 from daskamp.solvers.problem import Fit, Problem
 from daskamp.solvers.refinement import Draft, Finish, Refine, batch_size
 from daskamp.solvers.stateful import schedule as stateful
-from daskamp.solvers.streamed import StreamedCoder, streamed
+from daskamp.solvers.streamed import streamed
+from daskamp.solvers.structured.schedule import linked
 
 _MARGIN = 0.15  # in skill, by which Effects must beat a settled result of Streamed
 
 
-def learn(problem: Problem, method: str, pool: Pool) -> Schedule[Fit]:
-    """For a Φ that fits in a worker."""
+def learn(problem: Problem, method: str, pool: Pool, first: Array) -> Schedule[Fit]:
+    """For a Φ that fits in a worker. The search starts from the `first` atoms, if there are any."""
+    fit, identified = yield from _learned(problem, method, pool, distinct(first))
+    fit = shaped(fit, problem.shaping)
+    return fit if identified else _unidentified(fit)
+
+
+def _learned(problem: Problem, method: str, pool: Pool, first: Array) -> Schedule[tuple[Fit, bool]]:
     start = Dictionary(
-        pool.rows[:0],
+        first,
         pool.mean,
         problem.prior,
         problem.channel if problem.white else GaussianNoise(),
@@ -29,23 +39,23 @@ def learn(problem: Problem, method: str, pool: Pool) -> Schedule[Fit]:
     if method == "auto" and EffectsCoder.supports(problem.prior):
         score, draft = yield from _best_draft(pool, start)
     else:
-        draft = yield from (effects if method == "effects" else streamed)(pool, start)
+        drafter = linked if isinstance(problem.prior, Linked) else streamed
+        draft = yield from (effects if method == "effects" else drafter)(pool, start)
         score = _skill(draft, pool)
     identified = score > LEAST_SKILL and len(pool.rows) >= 2 * pool.atoms
     if method == "stateful":
         fit = yield from stateful.gathered((yield from stateful.learn(problem, draft)))
-        return fit if identified else _unidentified(fit)
-    if method == "auto" and problem.few_samples and identified and draft.method is StreamedCoder:
+        return fit, identified
+    if method == "auto" and problem.few_samples and identified and draft.method.name == "streamed":
         with suppress(stateful.DivergedError):
             fit = yield from stateful.gathered((yield from stateful.learn(problem, draft)))
             if fit.stop_reason == "converged":
-                return fit
+                return fit, identified
     finish = Finish(draft, pool, problem.channel.var)
     if not (identified and draft.settled):
         finish.limit = 2  # more passes would not mend it
     settled = (yield finish) and draft.settled
-    fit = finished(problem, finish, finish.var, settled)
-    return fit if identified else _unidentified(fit)
+    return finished(problem, finish, finish.var, settled), identified
 
 
 def _unidentified(fit: Fit) -> Fit:

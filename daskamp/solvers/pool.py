@@ -1,16 +1,20 @@
 """The bounded set of samples that batches are drawn from."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.linalg
 
-from daskamp.arrays import Array, energy, normal, squared
+from daskamp.arrays import Array, energy, normal, recorded, squared, zero_filled
 from daskamp.errors import InputError
 
+if TYPE_CHECKING:
+    from daskamp.solvers.structured.shaping import Shaping
+
 _SPECTRUM_ROWS = 4096
-ALL_ZERO = "The samples are all zero: there is nothing to learn from."
+_REFILLS, _FILL_STEPS = 3, 6
+ALL_ZERO = "The samples are all zero or missing: there is nothing to learn from."
 
 
 def pool_capacity(features: int, atoms: int) -> int:
@@ -44,26 +48,44 @@ def least_noise(power: float, dtype: np.dtype[Any]) -> float:
     return power * max(float(precision.eps) ** 1.4, 1e-14)
 
 
+def dead_features(rows: Array) -> Array:
+    """Which features never vary, and so carry no noise."""
+    missing = np.isnan(rows)
+    constant = (rows == rows[missing.argmin(0), np.arange(rows.shape[1])]) | missing
+    return constant.all(0) & ((~missing).sum(0) > 16)
+
+
 class Pool:
     """Shuffled samples, a few of them held out, and what their second moments say."""
 
     has_pilots = False
 
-    def __init__(self, rows: Array, length: int, atoms: int, rng: np.random.Generator) -> None:
-        self.length, self.atoms, self.rng = length, atoms, rng
-        rows = rows[rng.permutation(np.flatnonzero(rows.any(1)))]
+    def __init__(
+        self, rows: Array, length: int, atoms: int, rng: np.random.Generator,
+        shaping: "Shaping | None" = None,
+    ) -> None:  # fmt: skip
+        """`shaping` is any prior on the atoms. Here it stays out of checkpoints, as the rows do."""
+        self.length, self.atoms, self.rng, self.shaping = length, atoms, rng, shaping
+        rows = rows[rng.permutation(np.flatnonzero(recorded(rows)))]
         if not len(rows):
             raise InputError(ALL_ZERO)
         spare = min(256, len(rows) // 16)
         self.held_out, self.rows = rows[:spare], rows[spare:]
         self.features, self.dtype = rows.shape[1], rows.dtype
         wide = np.result_type(rows, np.float64)
-        self.mean = self.rows.mean(0, dtype=wide).astype(rows.dtype)
-        self.centred = self.rows[: max(_SPECTRUM_ROWS, 8 * atoms)] - self.mean
-        spread = energy(self.centred.astype(wide), 1).mean() / self.features
+        whole = zero_filled(self.rows)
+        seen = len(whole) if whole is self.rows else np.maximum((~np.isnan(self.rows)).sum(0), 1)
+        self.mean = (whole.sum(0, dtype=wide) / seen).astype(rows.dtype)
+        first = self.rows[: max(_SPECTRUM_ROWS, 8 * atoms)] - self.mean
+        self.centred, missing = zero_filled(first), np.isnan(first)
+        spread = energy(self.centred.astype(wide), 1).sum() / (~missing).sum()
         self.power = float(spread or np.abs(self.mean).max().astype(float) ** 2)  # of an entry
         self.least_noise = least_noise(self.power, rows.dtype)
         self._next = 0
+        self.dead_features = dead_features(first)
+        for _ in range(_REFILLS * missing.any()):
+            self.centred = self.filled(first)
+            del self.spectrum
 
     @property
     def position(self) -> tuple[int, Any]:
@@ -79,10 +101,9 @@ class Pool:
         self._next += size * (size < len(self.rows))
         return _in_turn(self.rows, self._next - size, size)
 
-    @property
-    def total_power(self) -> float:
-        """Of an entry, with the mean left in."""
-        return self.power + float(squared(self.mean).mean())
+    def power_about(self, offset: Array) -> float:
+        """Of an entry, with any mean beyond this offset left in."""
+        return self.power + float(squared(self.mean - offset).mean())
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:
@@ -97,10 +118,28 @@ class Pool:
         variances, directions = scipy.linalg.eigh(rows.T @ rows.conj(), driver="evd")
         return np.maximum(variances[-self.atoms :], 0), span @ directions[:, -self.atoms :]
 
-    @cached_property
-    def dead_features(self) -> Array:
-        """Which features never vary, and so carry no noise."""
-        return (self.centred == self.centred[0]).all(0) & (len(self.centred) > 16)
+    def filled(self, centred: Array) -> Array:
+        """With the missing entries as a Gaussian would predict them, by conjugate gradients."""
+        if (whole := zero_filled(centred)) is centred:
+            return centred
+        (variances, directions), missing = self.spectrum, np.isnan(centred)
+        rest = max(self.features - variances.sum(), 0) / max(self.features - len(variances), 1)
+        rest = min(rest, variances.min()) + 0.1 * np.median(variances) + 1e-6
+        explained = directions.T * (variances / (variances + rest))[:, None]
+
+        def surprise(rows: Array) -> Array:
+            return (rows - (rows @ directions.conj()) @ explained) * missing
+
+        whole /= self.power**0.5
+        left = heading = -surprise(whole)
+        size = energy(left, 1) + 1e-12
+        for _ in range(_FILL_STEPS):
+            bent = surprise(heading)
+            step = (size / (abs(np.vecdot(heading, bent)) + 1e-12))[:, None]
+            whole, left, before = whole + step * heading, left - step * bent, size
+            size = energy(left, 1) + 1e-12
+            heading = left + (size / before)[:, None] * heading
+        return whole * self.power**0.5
 
 
 class PilotPool(Pool):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskamp.arrays import Array, energy, unit_rows
+from daskamp.arrays import Array, energy, unit_rows, zero_filled
 from daskamp.solvers.coder import Dictionary, Reader
 from daskamp.solvers.contract import Sums
 from daskamp.solvers.pool import Pool
@@ -15,7 +15,7 @@ _FOLDS = 2  # each hides a different tenth of the features
 
 @dataclass(frozen=True)
 class SquaredError(Sums):
-    samples: int
+    samples: float
     total: float
 
 
@@ -37,15 +37,18 @@ class Predictor:
         self.flops = _FOLDS * coder.flops
 
     def errors(self, rows: Array) -> Array:
-        """For each sample, the mean squared error of a hidden feature."""
+        """For each sample, the mean squared error of a hidden feature; 0 for a missing one."""
         total = np.zeros(len(rows))
         for coder, seen, hidden, readout in self.folds:
             guess = coder.codes(rows[:, seen]) @ readout + self.offset[hidden]
-            total += energy(rows[:, hidden] - guess, 1)
+            total += energy(zero_filled(rows[:, hidden] - guess), 1)
         return total / self.hidden.size
 
+    def _seen(self, rows: Array) -> float:
+        return float((~np.isnan(rows[:, self.hidden])).sum() / self.hidden.size)
+
     def total(self, rows: Array) -> SquaredError:
-        return SquaredError(len(rows), float(self.errors(rows).sum()))
+        return SquaredError(self._seen(rows), float(self.errors(rows).sum()))
 
 
 def skill(method: type[Reader], dictionary: Dictionary, pool: Pool) -> float:
@@ -57,7 +60,7 @@ def skill(method: type[Reader], dictionary: Dictionary, pool: Pool) -> float:
     if not len(pool.held_out):
         return 0.0
     predictor = Predictor(method, dictionary)
-    hidden = (pool.held_out - pool.mean)[:, predictor.hidden.ravel()]
+    hidden = zero_filled(pool.held_out - pool.mean)[:, predictor.hidden.ravel()]
     blind, informed = energy(hidden, 1) / hidden.shape[1], predictor.errors(pool.held_out)
     blind, informed = blind + pool.least_noise, informed + pool.least_noise
     # One sample on which the inference fails must not pass for a bad dictionary.

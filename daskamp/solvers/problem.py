@@ -1,13 +1,17 @@
 """What a solver is asked, and what it answers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from daskamp.arrays import Array
 from daskamp.channels import GaussianNoise
 from daskamp.priors import Prior
+from daskamp.solvers.stateful.grid import SIDE
+
+if TYPE_CHECKING:
+    from daskamp.solvers.structured.shaping import Shaping
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Problem:
     structure: str | None = None  # None in dictionary learning
     nominal_var: Array | float | str | None = None  # a str is the name of an input
     pilots: bool = False
+    shaping: "Shaping | None" = None  # any prior on the atoms
 
     @property
     def white(self) -> bool:
@@ -32,7 +37,13 @@ class Problem:
     @property
     def few_samples(self) -> bool:
         """So few that Φ's uncertainty matters to the codes, which only Stateful allows for."""
-        return self.shape[0] < {None: 10, "entries": 16, "gains": 0}[self.structure] * self.atoms
+        least = {None: 10, "entries": 16, "gains": 0}[self.structure]
+        return self.shape[0] < least * self.atoms and self.cuttable
+
+    @property
+    def cuttable(self) -> bool:
+        """Whether the prior allows Stateful's blocks of atoms."""
+        return self.prior.separable or self.atoms <= SIDE
 
 
 def stop_reason(identified: bool, settled: bool) -> str:
@@ -53,8 +64,11 @@ class Fit:
     prior: Prior
     channel: Any
     blur: float  # the variance that the atoms' uncertainty adds to an entry of a typical sample
+    dead: list[int]  # the features that never vary
     mismatch: float | None = None
     gains: Array | None = None
     gains_var: Array | None = None
     anchored: Array | None = None  # the atoms whose scale and phase pilots have set
+    coefficients: Array | None = None  # of the atoms in a base, (N, P)
+    coefficients_var: Array | None = None
     blocks: Any = None

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from daskamp.arrays import Array, Posterior, energy
+from daskamp.arrays import Array, Posterior, energy, zero_filled
 from daskamp.channels import Channel
 from daskamp.compiled import kernel
 from daskamp.lanes import Lanes
 from daskamp.operators import Operator
 from daskamp.priors import Prior
+from daskamp.solvers.gaps import Gaps
 
 _LANE_GROUP = 32  # tiles shrink to multiples of this, which keeps the passes vectorised
 
@@ -38,6 +39,8 @@ class Tile:
     s: Array
     lanes: Lanes
     free: Array | None = None  # the entries of x that are not known to be zero; None for all
+    gaps: Gaps | None = None  # if y is rotated, and stands in for samples with missing entries
+    holed: bool = False  # whether y itself holds NaN
 
     def take(self, columns: Array) -> "Tile":
         y, x, s, table = (
@@ -45,12 +48,15 @@ class Tile:
             for part in (self.y, self.x, self.s, self.lanes.table)
         )
         free = None if self.free is None else self.free.take(columns, 1)
-        return Tile(y, x, s, Lanes(table), free)
+        return Tile(y, x, s, Lanes(table), free, self.gaps and self.gaps.take(columns), self.holed)
 
     def put(self, columns: Array, part: "Tile") -> None:
         _put(self.x, columns, part.x)
         _put(self.s, columns, part.s)
         _put(self.lanes.table, columns, part.lanes.table)
+        if self.gaps and part.gaps:
+            _put(self.y, columns, part.y)
+            _put(self.gaps.filled, columns, part.gaps.filled)
 
 
 @dataclass(frozen=True)
@@ -66,19 +72,25 @@ class Recursion:
     excess: tuple[float, float] = (0.8, 1e30)  # the least and the most of r_noise over r_var
     blur: Callable[[Array, Array], Array] | None = None  # from x and x_var, if Φ is uncertain
 
-    def run(self, y: Array, start: Posterior | None = None, free: Array | None = None) -> Tile:
+    def run(
+        self, y: Array, start: Posterior | None = None, free: Array | None = None,
+        gaps: Gaps | None = None,
+    ) -> Tile:  # fmt: skip
         """`start` holds codes to start from, which are overwritten, and their variances."""
         power, samples = self.operator.power, y.shape[1]
-        z = np.zeros_like(y)
+        z, whole = np.zeros_like(y), zero_filled(y)
         if start is None:
             x = np.zeros((self.operator.shape[1], samples), y.dtype)
-            x_var = energy(y, 0) / power.sum()
+            x_var = energy(whole, 0) / power.sum()
         else:
             x, x_var = start
             if free is not None:
                 x *= free
             self.operator.forward(x, z)
-        tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype), free)
+        tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype), free, gaps)
+        tile.holed = whole is not y
+        if gaps:
+            tile.lanes.gap_var[:], tile.lanes.gap_odds[:] = gaps.first_var, gaps.odds
         tile.lanes.damping[:], tile.lanes.x_var[:] = 1, x_var
         self._output_half(tile, z)
         tile.lanes.damping[:] = self.damping[0]
@@ -99,9 +111,10 @@ class Recursion:
         failed = np.flatnonzero(tile.lanes.stuck)
         if len(failed):
             part = tile.take(failed)
+            gaps = part.gaps and part.gaps.restarted()
             with np.errstate(all="ignore"):
                 again = replace(self, damping=(0.7, 0.5), excess=(0.8, 2.0)).run(
-                    part.y, None, part.free
+                    gaps.rotated() if gaps else part.y, None, part.free, gaps
                 )
                 lanes = again.lanes
                 lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
@@ -136,8 +149,11 @@ class Recursion:
 
     def _output_half(self, tile: Tile, z: Array) -> int:
         arguments = tile.y, z, tile.s, self.operator.power, tile.lanes
-        if self.blur:
-            self.channel.advance_blurred(*arguments, self.blur(tile.x, tile.lanes.x_var))
+        blur = self.blur(tile.x, tile.lanes.x_var) if self.blur else 0
+        if tile.gaps:
+            tile.gaps.refill(*arguments[:4], self.channel.noise_var + blur, tile.lanes)
+        if self.blur or tile.holed:
+            self.channel.advance_blurred(*arguments, blur)
         else:
             self.channel.advance(*arguments)
         limits = self.tolerance, self.damping[1], self.excess
@@ -157,7 +173,7 @@ def _put(whole: Any, columns: Any, part: Any) -> None:
 
 @kernel
 def _follow_codes(atoms: int, table: Any) -> None:
-    damping, x_var, r_var, r_noise, _, _, var_sum, _, _, steps = table
+    damping, x_var, r_var, r_noise, _, _, var_sum, _, _, steps, _, _ = table
     for t in range(table.shape[1]):
         # The slope of the prior's estimate, which the Onsager term needs, is μx / r_noise.
         new = var_sum[t] / atoms * (r_var[t] / r_noise[t])
@@ -170,15 +186,17 @@ def _follow_residuals(
     atoms: int, features: int, tolerance: float, heaviest: float, excess: Any, table: Any
 ) -> int:
     """Set the variance of r, damp the samples that swing, and count those still moving."""
-    damping, x_var, r_var, r_noise, s_precision, s_energy, var_sum, move, last_move, steps = table
-    moving = 0
+    damping, x_var, r_var, r_noise, s_precision, s_energy, var_sum, move, last_move = table[:9]
+    steps, gap_odds, moving = table[9], table[11], 0
     for t in range(table.shape[1]):
         r_var[t] = atoms / s_precision[t]
         r_noise[t] = r_var[t] * min(max(s_energy[t] / s_precision[t], excess[0]), excess[1])
         # While a sample's variance dwarfs the noise, a small move means slow progress, not the end.
-        noise_share = max(1 - x_var[t] * s_precision[t] / features, 0.2)
+        noise_share = max(1 - (1 + gap_odds[t]) * x_var[t] * s_precision[t] / features, 0.2)
         doubt = var_sum[t] + 1e-2 * r_noise[t]  # an alphabet's variances may all be zero
-        if steps[t] >= 2 and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * doubt:
+        # Codes that are all still under a falling threshold have not begun to move.
+        begun = steps[t] >= 2 and (var_sum[t] > 0 or noise_share > 0.99)
+        if begun and damping[t] ** 2 * move[t] <= tolerance * noise_share**4 * doubt:
             damping[t] = 0
         elif steps[t] >= 2 and move[t] > last_move[t]:
             brake = 0.5 if move[t] > 3 * last_move[t] else 0.88

@@ -55,13 +55,26 @@ class Descent(Phase):
     def _step(self, evidence: Evidence, memory: Array | float = 0.0) -> Status:
         """Settled here means that the noise has stopped changing."""
         before, self.evidence = self.dictionary, evidence
-        self.move, noise = self.coder.newton_step(evidence, memory), self._next_noise(evidence)
+        bounded = self.pool.shaping and self.pool.shaping.non_negative
+        step = self.coder.non_negative_step if bounded else self.coder.newton_step
+        self.move, noise = step(evidence, memory), self._next_noise(evidence)
         self.dictionary = replace(
             self.coder.updated(evidence, self.move), channel=replace(before.channel, var=noise)
         )
+        if self.pool.shaping:
+            self._shape(before.atoms)
         calm = abs(noise / before.channel.noise_var - 1) < _CALM
         changes = change(unit_rows(before.atoms), unit_rows(self.dictionary.atoms))
         return Status(calm, float(changes.mean()), noise)
+
+    def _shape(self, before: Array) -> None:
+        """Bring in the atoms' prior. The move is then judged by the error bars that it leaves."""
+        assert self.pool.shaping
+        self.unshaped, var = self.dictionary.atoms, self.coder.variance(self.evidence)[:-1]
+        atoms, narrower = self.pool.shaping(self.unshaped, var).atoms
+        move = atoms - np.vecdot(before, atoms)[:, None] * before
+        self.move[:-1] = move * float(var.sum() / narrower.sum()) ** 0.5
+        self.dictionary = replace(self.dictionary, atoms=atoms)
 
     def _next_noise(self, evidence: Evidence) -> float:
         pool, noise = self.pool, self.dictionary.channel.noise_var

@@ -24,13 +24,38 @@ def storable(part: Prior | Channel) -> bool:
     return type(part) in _KINDS.values()
 
 
-def require_storable(*parts: Prior | Channel) -> None:
-    for part in parts:
+def require_storable(*parts: Prior | Channel | None) -> None:
+    for part in filter(None, parts):
         if not storable(part):
             raise InputError(
                 f"A store holds no code, so it cannot hold your own {type(part).__name__}. "
                 "Use fit, and pickle the model instead."
             )
+
+
+def _options(prior: Prior) -> dict[str, Any]:
+    names = "per_atom", "estimate", "threshold", "n_components"
+    return {name: getattr(prior, name) for name in names if hasattr(prior, name)}
+
+
+def plain(prior: Prior) -> dict[str, Any]:
+    """A prior as it was given, for JSON: each number is a pair of its real and imaginary parts."""
+    given = {name: getattr(prior.as_given(), name) for name in prior.parameters}
+    values = {
+        name: [np.real(value).tolist(), np.imag(value).tolist()]
+        for name, value in (
+            (name, np.asarray(value)) for name, value in given.items() if value is not None
+        )
+    }
+    return {"kind": type(prior).__name__, "options": _options(prior), "values": values}
+
+
+def from_plain(kind: str, options: dict[str, Any], values: dict[str, Any]) -> Prior:
+    numbers = {
+        name: np.real_if_close(np.add(real, np.multiply(imag, 1j)))[()]
+        for name, (real, imag) in values.items()
+    }
+    return _built(kind, [], **options, **numbers)
 
 
 def describe(prior: Any, channel: Any) -> dict[str, Any]:
@@ -43,11 +68,7 @@ def describe(prior: Any, channel: Any) -> dict[str, Any]:
         "prior": {
             "kind": type(prior).__name__,
             "learned": sorted(prior.learned),
-            **{
-                name: getattr(prior, name)
-                for name in ("per_atom", "estimate", "threshold")
-                if hasattr(prior, name)
-            },
+            **_options(prior),
         },
     }
 

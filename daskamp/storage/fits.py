@@ -17,6 +17,7 @@ _VECTORS = {
     "mean_var": "offset_var",
     **{name: name for name in ("gains", "gains_var", "anchored")},
 }
+_COEFFICIENTS = ("coefficients", "coefficients_var")
 
 
 def describe(fit: Fit) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def describe(fit: Fit) -> dict[str, Any]:
         "stop_reason": fit.stop_reason,
         "n_samples": fit.samples,
         "blur": fit.blur,
+        "dead_features": fit.dead,
         "mismatch": fit.mismatch,
         **beliefs.describe(fit.prior, fit.channel),
     }
@@ -36,6 +38,8 @@ def write_small_members(folder: Folder, fit: Fit, history: list[Any]) -> None:
         if (values := getattr(fit, field)) is not None:
             axis = "atom" if name == "anchored" else "feature"
             put(folder / name, values.astype(np.result_type(values, np.float32)), (axis,))
+    for name in _COEFFICIENTS if fit.coefficients is not None else ():
+        put(folder / name, getattr(fit, name), ("atom", "base_atom"))
     beliefs.write_prior(folder, fit.prior)
     (folder / "history").remove()
     zarr.create_group((folder / "history").store, zarr_format=3, attributes={"sweeps": history})
@@ -54,8 +58,10 @@ def read_fit(result: Result) -> Fit:
         prior=prior,
         channel=channel,
         blur=attrs.get("blur", 0.0),
+        dead=attrs.get("dead_features", []),
         mismatch=attrs.get("mismatch"),
         **{field: result.read(name) for name, field in _VECTORS.items() if name in result},
+        **{name: result.read(name) for name in _COEFFICIENTS if name in result},
     )
 
 

@@ -21,7 +21,7 @@ _CHECKED_AT_ONCE = 2**20  # entries
 # What each of a job's inputs may hold.
 _ALLOWED: dict[str, Callable[[Array], Array]] = {
     "batch": lambda values: np.array(True),  # it was checked as the pool was read
-    "codes": lambda values: ~np.isinf(values),
+    **dict.fromkeys(("data", "codes"), lambda values: ~np.isinf(values)),  # NaN is missing
     **dict.fromkeys(("nominal_var", "phi_var"), lambda values: np.isfinite(values) & (values >= 0)),
 }
 
@@ -105,7 +105,7 @@ class Samples:
             self.name.endswith("_var")
         )
         if np.isnan(block[at]):
-            why = "missing values are not supported"
+            why = "only the data may have missing values"
         raise InputError(
             f"In the {self.name}, the value at row {row}, column {column} is {block[at]}: {why}."
         )
@@ -154,7 +154,7 @@ def _as_array(data: Any) -> Any:
     if scipy.sparse.issparse(data):
         raise InputError("Sparse matrices are not accepted: pass data.toarray().")
     if np.ma.is_masked(data):
-        raise InputError("The data have masked entries, and missing values are not supported.")
+        return data.astype(working_dtype(data.dtype)).filled(np.nan)
     try:
         return np.asarray(data)
     except ValueError as error:

@@ -10,13 +10,13 @@ from scipy.sparse.linalg import LinearOperator, cg
 from daskamp.arrays import Array, Posterior, energy, squared, unit_rows
 from daskamp.solvers.calibration.structures import Entries
 from daskamp.solvers.coder import Dictionary, Evidence, Worst
-from daskamp.solvers.gauge import Gauge, overlap
+from daskamp.solvers.gauge import Gauge, overlap, shows_offset
 from daskamp.solvers.streamed.coder import StreamedCoder, clear_uses
 
 
 @dataclass(frozen=True)
 class Estimate(Dictionary):
-    """A dictionary with no offset, whose atoms follow from a structure's free numbers."""
+    """A dictionary whose atoms follow from a structure's free numbers."""
 
     structure: Entries
     free: Array
@@ -29,6 +29,7 @@ class Snapshots(Evidence):
 
     precision: Array  # Σ μs along each direction of the basis, and last along any other
     trust: float
+    offset_pull: Array  # Σ s
     blind: int  # samples with a code to infer
 
 
@@ -44,10 +45,10 @@ class ScaledCoder(StreamedCoder):
         return self.dictionary.normalised()
 
     def _unexplained(self, rows: Array) -> tuple[Array, Array | None, Array | None]:
-        """The samples less their known part; that part's codes; and which codes are left free."""
+        """The samples less the offset and their known part; its codes; and which codes are free."""
         atoms = self.dictionary.atoms
         samples, codes = np.split(rows, [atoms.shape[1]], 1)
-        free = np.isnan(codes)
+        samples, free = samples - self.dictionary.offset, np.isnan(codes)
         if free.all():
             return samples, None, None
         known = np.where(free, 0, codes)
@@ -66,7 +67,7 @@ class ScaledCoder(StreamedCoder):
 
 
 class CalibrationCoder(ScaledCoder):
-    """Moves and variances are those of the structure's free numbers, with a last row of padding."""
+    """Moves and variances are those of the structure's free numbers, and last of the offset."""
 
     products = 24
     dictionary: Estimate
@@ -78,7 +79,7 @@ class CalibrationCoder(ScaledCoder):
     def _tile_evidence(self, rows: Array) -> Snapshots:
         model, (rest, known, free) = self.dictionary, self._unexplained(rows)
         tile = self._infer(rest, self.learner, free)
-        pull, misfit, weight, trust, share = self._residuals(rest, tile)
+        pull, misfit, weight, trust, share, beyond, seen = found = self._residuals(rest, tile)
         r, lanes, rank = self.learner.observed(tile), tile.lanes, len(share)
         x_var, blind = self.prior.posterior(r, lanes.r_noise).var, np.ones(len(rows), bool)
         codes = [tile.x / self.lengths[:, None]]
@@ -89,15 +90,17 @@ class CalibrationCoder(ScaledCoder):
         kinds = 1 + (rows.shape[1] > rest.shape[1])
         gradient = np.zeros((kinds, *model.free.shape), rows.dtype)
         gram = np.zeros((kinds, len(r), len(r)), rows.dtype)
+        first, total = np.zeros_like(gram[:, 0]), pull.sum(1)
         for kind, x in enumerate(codes):
             rotated = x.conj() @ pull.T
-            inside, outside = rotated[:, :rank], rotated[:, rank:] if self.outside else 0
             if not kind:
                 doubt = x_var @ (trust * lanes.r_var / lanes.r_noise) / self.lengths
-                inside -= self.operator.matrix.T * np.outer(doubt, share)
+                taken = self._doubt_pull(found, doubt)
+                rotated[:, : len(taken)] -= taken.T
+            inside, outside = rotated[:, :rank], rotated[:, rank:] if self.outside else 0
             gradient[kind] = model.structure.adjoint(inside @ self.basis.T + outside)
             weighed = x * np.sqrt(trust)
-            gram[kind] = weighed.conj() @ weighed.T
+            gram[kind], first[kind] = weighed.conj() @ weighed.T, x @ trust
         x_square = squared(tile.x)
         return Snapshots(
             samples=len(rows),
@@ -108,8 +111,11 @@ class CalibrationCoder(ScaledCoder):
             uses=clear_uses(x_square, lanes.r_noise),
             prior=self.prior.statistics(r, lanes.r_noise, weight * blind),
             worst=Worst(0, weight[:0], rest[:0], rest[:0]),
-            precision=np.append(share * trust.sum(), weight.sum() / model.channel.noise_var),
+            precision=np.append(share * trust.sum(), beyond.sum()),
+            seen=seen,
             trust=float(trust.sum()),
+            first=first,
+            offset_pull=self.basis @ total[:rank] + (total[rank:] if self.outside else 0),
             blind=int(blind.sum()),
         )
 
@@ -135,7 +141,8 @@ class CalibrationCoder(ScaledCoder):
         """μs over trust, along each direction of the basis and any other; and for each feature."""
         share = (evidence.precision / (evidence.trust or 1)).astype(self.lengths.dtype)
         share[-1] *= bool(self.outside)
-        return share, squared(self.basis) @ (share[:-1] - share[-1]) + share[-1]
+        by_feature = squared(self.basis) @ (share[:-1] - share[-1]) + share[-1]
+        return share, by_feature / evidence.scarcity
 
     def _scale_precision(self, evidence: Evidence) -> Array:
         """What the pilots and the prior tell of each row along its own direction."""
@@ -143,22 +150,41 @@ class CalibrationCoder(ScaledCoder):
         precision = weights * self._shares(evidence)[1] + self._prior_precision
         return (precision * squared(unit_rows(self.dictionary.free))).sum(1)
 
-    def newton_step(self, evidence: Evidence, memory: Array | float = 0.0) -> Array:
+    def _offset_precision(self, evidence: Any) -> Array:
+        return evidence.trust * self._shares(evidence)[1] + 1e-6 / self.dictionary.channel.noise_var
+
+    def newton_step(self, evidence: Any, memory: Array | float = 0.0) -> Array:
+        model, precision = self.dictionary, self._offset_precision(evidence)
+        shift = evidence.offset_pull / precision
+        if not shows_offset(model.offset + shift, precision):
+            return np.vstack([self._free_step(evidence, memory), -model.offset])
+        # Codes with a mean move with the offset. Centred on it, they do not.
+        means = evidence.first / (evidence.trust or 1)
+        common = [np.outer(mean.conj(), evidence.offset_pull) for mean in means]
+        centred = replace(
+            evidence,
+            gradient=evidence.gradient - np.array(list(map(model.structure.adjoint, common))),
+            curvature=evidence.curvature - means.conj()[:, :, None] * evidence.first[:, None],
+        )
+        move = self._free_step(centred, memory)
+        return np.vstack([move, shift - means.sum(0) @ model.structure.atoms(move)])
+
+    def _free_step(self, evidence: Evidence, memory: Array | float) -> Array:
         """By conjugate gradients: codes that move together, as pilots may, couple the atoms."""
         model, structure, grams = self.dictionary, self.dictionary.structure, evidence.curvature
         (share, by_feature), anchored = self._shares(evidence), self.anchored(evidence)
         unit, weights = unit_rows(model.free), structure.weights(grams.sum(0))
         stiffness = self._prior_precision + np.broadcast_to(memory, len(unit) + 1)[:-1, None]
         stiffness = stiffness.astype(share.dtype) + 1e-4 * weights * by_feature
-        scale = (weights * by_feature + stiffness) ** -0.5
+        scale, seen = (weights * by_feature + stiffness) ** -0.5, evidence.scarcity**-0.5
 
         def sideways(move: Array, rows: Array | bool) -> Array:
             return move - (rows * np.vecdot(unit, move))[:, None] * unit
 
         def bend(gram: Array, move: Array) -> Array:
-            pushed = gram @ structure.atoms(move)
+            pushed = gram @ structure.atoms(move) * seen
             inside = (pushed @ self.basis.conj()) * (share[:-1] - share[-1])
-            return structure.adjoint(inside @ self.basis.T + share[-1] * pushed)
+            return structure.adjoint((inside @ self.basis.T + share[-1] * pushed) * seen)
 
         def curvature(vector: Array) -> Array:
             move = scale * vector.reshape(unit.shape)
@@ -182,7 +208,7 @@ class CalibrationCoder(ScaledCoder):
         solution, _ = cg(
             system, wanted, rtol=0.02 if len(grams) == 1 else 1e-3, maxiter=50, M=guide
         )
-        return np.pad(scale * solution.reshape(unit.shape), ((0, 1), (0, 0)))
+        return scale * solution.reshape(unit.shape)
 
     def variance(self, evidence: Evidence) -> Array:
         structure, gram = self.dictionary.structure, evidence.curvature.sum(0)
@@ -191,7 +217,7 @@ class CalibrationCoder(ScaledCoder):
         var = np.minimum(confounding / (structure.weights(gram) * by_feature + prior), 1 / prior)
         scale_var = self.anchored(evidence) / self._scale_precision(evidence)
         var = np.maximum(var, scale_var[:, None] * squared(unit_rows(self.dictionary.free)))
-        return np.pad(var, ((0, 1), (0, 0)), constant_values=1)
+        return np.vstack([var, 1 / self._offset_precision(evidence)])
 
     def updated(self, evidence: Any, move: Array) -> Estimate:
         model, free = self.dictionary, self.dictionary.free + move[:-1]
@@ -201,9 +227,10 @@ class CalibrationCoder(ScaledCoder):
             mismatch = gauge.mismatch(mismatch, float(resolved.sum()))
         free *= gauge.pin[:, None]
         prior = model.prior.updated(evidence.prior) if evidence.blind else model.prior
-        atoms = model.structure.atoms(free)
-        return replace(model, atoms=atoms, free=free, mismatch=mismatch, prior=prior)
+        atoms, offset = model.structure.atoms(free), model.offset + move[-1]
+        return replace(model, atoms=atoms, offset=offset, free=free, mismatch=mismatch, prior=prior)
 
-    def spent(self, evidence: Evidence) -> Evidence:
+    def spent(self, evidence: Any) -> Evidence:
         """After the step, the samples pull as hard as the prior does, the other way."""
-        return replace(evidence, gradient=-self._prior_pull(evidence)[None])
+        gradient = -self._prior_pull(evidence)[None]
+        return replace(evidence, gradient=gradient, offset_pull=0 * evidence.offset_pull)

@@ -15,9 +15,9 @@ from daskamp.solvers.calibration.structures import STRUCTURES, Entries
 from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.contract import Schedule
 from daskamp.solvers.fitted import finished
-from daskamp.solvers.gauge import FIRST_MISMATCH, Gauge, overlap, usable_lengths
+from daskamp.solvers.gauge import FIRST_MISMATCH, Gauge, overlap, shows_offset, usable_lengths
 from daskamp.solvers.pool import Pool
-from daskamp.solvers.prediction import LEAST_SKILL, skill
+from daskamp.solvers.prediction import LEAST_SKILL, Predictor, skill
 from daskamp.solvers.problem import Fit, Problem
 from daskamp.solvers.refinement import Draft, Finish, Refine, batch_size
 from daskamp.solvers.stateful import schedule as stateful
@@ -30,21 +30,28 @@ def calibrate(
     problem: Problem, method: str, pool: Pool, nominal: Array, nominal_var: Array | float | None
 ) -> Schedule[Fit]:
     structure = STRUCTURES[str(problem.structure)](nominal, nominal_var)
+    offset = _first_offset(problem, pool, nominal)
     if method == "stateful":
-        fit = yield from stateful.gathered((yield from stateful.calibrate(problem, nominal)))
+        fit = yield from stateful.gathered(
+            (yield from stateful.calibrate(problem, nominal, offset))
+        )
         return _judged(problem, fit, structure, pool)
     sound = None
     if method == "auto" and problem.few_samples:
         with suppress(stateful.DivergedError):
-            fit = yield from stateful.gathered((yield from stateful.calibrate(problem, nominal)))
+            fit = yield from stateful.gathered(
+                (yield from stateful.calibrate(problem, nominal, offset))
+            )
             sound = (
                 _judged(problem, fit, structure, pool) if fit.stop_reason != "max_iter" else None
             )
         if sound and (sound.stop_reason != "converged" or not _mixed(problem, sound, pool)):
             return sound
     mismatch = FIRST_MISMATCH if nominal_var is None else 1.0
-    noise = _FIRST_NOISE * pool.total_power
-    refine, draft = yield from _refined(problem, pool, structure, structure.start, mismatch, noise)
+    noise = _FIRST_NOISE * pool.power_about(offset)
+    refine, draft = yield from _refined(
+        problem, pool, structure, structure.start, offset, mismatch, noise
+    )
     mended = None
     if _mixed(problem, draft.dictionary, pool):
         mended = yield from _unmixed(problem, pool, structure, refine)
@@ -54,7 +61,7 @@ def calibrate(
     finish = Finish(draft, pool, problem.channel.var)
     settled = (yield finish) and draft.settled
     model: Any = finish.dictionary
-    var = np.pad(structure.atoms_var(finish.var[:-1]), ((0, 1), (0, 0)))
+    var = np.vstack([structure.atoms_var(finish.var[:-1]), finish.var[-1] * model.offset.any()])
     fit = replace(finished(problem, finish, var, settled), mismatch=model.mismatch)
     if problem.pilots:
         coder: Any = finish.coder
@@ -64,15 +71,34 @@ def calibrate(
     return _judged(problem, fit, structure, pool)
 
 
+def _first_offset(problem: Problem, pool: Pool, nominal: Array) -> Array:
+    """The samples' mean, if the nominal predicts them better without it. Signals may have one."""
+    none, lengths = 0 * pool.mean, usable_lengths(energy(nominal, 1))
+    if not (problem.channel.shifts and shows_offset(pool.mean, len(pool.rows) / pool.power)):
+        return none
+    errors = []
+    for offset in none, pool.mean:
+        sparse = BernoulliGaussian(mean=0.0)
+        prior = stateful.first_prior(sparse, 0 * lengths + 1, pool.features, pool.power)
+        model = Dictionary(
+            unit_rows(nominal), offset, prior, GaussianNoise(_FIRST_NOISE * pool.power)
+        )
+        errors.append(
+            np.median(Predictor(StreamedCoder, model).errors(pool.rows[:256, : pool.features]))
+        )
+    # The codes of a Φ that is not wide may be dense, and then they do as well as an offset.
+    margin = 0.97 if pool.atoms > pool.features else 0.7
+    return pool.mean if errors[1] < margin * errors[0] else none
+
+
 def _refined(
-    problem: Problem, pool: Pool, structure: Entries, free: Array, mismatch: float, noise: float
-) -> Schedule[tuple[Refine, Draft]]:
+    problem: Problem, pool: Pool, structure: Entries, free: Array, offset: Array, mismatch: float,
+    noise: float,
+) -> Schedule[tuple[Refine, Draft]]:  # fmt: skip
     lengths = usable_lengths(energy(structure.nominal, 1))
-    prior = stateful.first_prior(problem.prior, lengths, pool.features, pool.total_power)
+    prior = stateful.first_prior(problem.prior, lengths, pool.features, pool.power_about(offset))
     channel = replace(problem.channel, var=max(noise, problem.channel.var or 0))
-    start = Estimate(
-        structure.atoms(free), 0 * pool.mean, prior, channel, structure, free, mismatch
-    )
+    start = Estimate(structure.atoms(free), offset, prior, channel, structure, free, mismatch)
     refine = Refine(CalibrationCoder, start, pool, problem.channel.var, batch_size(len(free), 6))
     return refine, refine.draft((yield refine))
 
@@ -103,7 +129,9 @@ def _unmixed(
     gauge = Gauge.of(overlap(free, structure.start, structure.prior_var), free.dtype)
     mismatch = float(gauge.distance.sum()) / free.size if structure.given_var is None else 1.0
     free, noise = free * gauge.pin[:, None], 4 * found.channel.noise_var
-    second, draft = yield from _refined(problem, pool, structure, free, mismatch, noise)
+    second, draft = yield from _refined(
+        problem, pool, structure, free, first.dictionary.offset, mismatch, noise
+    )
     uses = [phase.evidence.uses.sum() / phase.evidence.samples for phase in (first, second)]
     noises = [phase.dictionary.channel.noise_var for phase in (first, second)]
     sound = not _mixed(problem, draft.dictionary, pool)

@@ -20,7 +20,8 @@ _LIKELY = 0.4  # effects are added until the last one is less probable than this
 class Slabs(NamedTuple):
     """For each atom, with c its match: x ~ N(gain·c + pull, gain) if the effect uses it.
 
-    The log odds of that are `bias` + `quadratic`·|c|² + Re(conj(`linear`)·c).
+    The log odds of that are `bias` + `quadratic`·|c|² + Re(conj(`linear`)·c). Each has one
+    row, or where entries are missing a row for each sample.
     """
 
     bias: Array
@@ -28,6 +29,12 @@ class Slabs(NamedTuple):
     linear: Array
     gain: Array
     pull: Array
+    reach: Array  # the atom's squared length, over the entries that were seen
+
+
+class Holes(NamedTuple):
+    missing: Array  # (samples, features), or empty
+    columns: Array  # (features, atoms): the conjugate of Φ
 
 
 class Moments(NamedTuple):
@@ -41,17 +48,24 @@ class Moments(NamedTuple):
 
 
 @inlined
-def _choose(match: Any, slabs: Any, odds: Any, bits: Any, flags: Any, chosen: Any) -> Any:
+def _choose(
+    match: Any, slabs: Any, row: int, one_sided: bool, odds: Any, bits: Any, flags: Any, chosen: Any
+) -> Any:
     """List the probable atoms of one effect, and leave their odds in `odds`.
 
     Returns their number, the probability of using one, the odds' normaliser and the best log odds.
     """
-    real, bias, quadratic, linear = odds.dtype.type, slabs.bias, slabs.quadratic, slabs.linear
+    real = odds.dtype.type
+    bias, quadratic, linear = slabs.bias[row], slabs.quadratic[row], slabs.linear[row]
     for j in range(len(match)):
         c = match[j]
         odds[j] = (
             bias[j] + quadratic[j] * abs2(c) + linear[j].real * c.real + linear[j].imag * c.imag
         )
+    if one_sided:
+        for j in range(len(match)):
+            ahead = match[j].real
+            odds[j] = bias[j] + quadratic[j] * ahead * ahead if ahead > 0 else real(-1e3)
     # Positive floats sort as their bits do, and a maximum of integers vectorises.
     top_bits = bits.dtype.type(0)
     for j in range(len(match)):
@@ -78,8 +92,8 @@ def _choose(match: Any, slabs: Any, odds: Any, bits: Any, flags: Any, chosen: An
 
 @kernel
 def ascend(
-    matches: Any, gram: Any, slabs: Any, most: int, sweeps: int, tolerance: float,
-    odds: Any, bits: Any, out: Any,
+    matches: Any, gram: Any, slabs: Any, holes: Any, one_sided: bool, most: int, sweeps: int,
+    tolerance: float, odds: Any, bits: Any, out: Any,
 ) -> None:  # fmt: skip
     """Infer up to `most` effects for each row of `matches`, which is overwritten.
 
@@ -89,9 +103,12 @@ def ascend(
     flags, counts = np.zeros(atoms, np.uint8), np.zeros(most, np.int64)
     chosen, shares = np.zeros((most, widest), np.int64), np.zeros((most, widest), odds.dtype)
     centres, echoes = np.zeros((most, widest), gram.dtype), np.zeros((most, atoms), gram.dtype)
-    strength, gain, pull = np.zeros(most, odds.dtype), slabs.gain, slabs.pull
+    strength, lost = np.zeros(most, odds.dtype), np.zeros(0, np.int64)
     for t in range(len(matches)):
-        match, used = matches[t], 0
+        match, used, row = matches[t], 0, t % len(slabs.gain)
+        gain, pull = slabs.gain[row], slabs.pull[row]
+        if holes.missing.size:
+            lost = np.flatnonzero(holes.missing[t])
         for _ in range(sweeps):
             shift = 0.0
             for k in range(most):
@@ -99,17 +116,23 @@ def ascend(
                 if not new:
                     for j in range(atoms):
                         match[j] += echo[j]
-                counts[k], likely, total, top = _choose(match, slabs, odds, bits, flags, chosen[k])
+                counts[k], likely, total, top = _choose(
+                    match, slabs, row, one_sided, odds, bits, flags, chosen[k]
+                )
                 echo[:] = 0
                 for i in range(counts[k]):
                     atom = chosen[k, i]
-                    shares[k, i], centres[k, i] = (
-                        odds[atom] / total,
-                        gain[atom] * match[atom] + pull[atom],
-                    )
+                    c = match[atom].real if one_sided else match[atom]
+                    shares[k, i], centres[k, i] = odds[atom] / total, gain[atom] * c + pull[atom]
                     x, column = shares[k, i] * centres[k, i], gram[atom]
                     for j in range(atoms):
                         echo[j] += x * column[j]
+                for feature in lost if counts[k] else lost[:0]:
+                    column, unseen = holes.columns[feature], gram.dtype.type(0)
+                    for i in range(counts[k]):
+                        unseen += shares[k, i] * centres[k, i] * np.conj(column[chosen[k, i]])
+                    for j in range(atoms):
+                        echo[j] -= unseen * column[j]
                 for j in range(atoms):
                     match[j] -= echo[j]
                 shift = max(
@@ -121,17 +144,20 @@ def ascend(
             if used == 1 or shift < tolerance:
                 break
         for k in range(used):
-            _record(t, chosen[k, : counts[k]], shares[k], centres[k], gain, echoes[k], out)
+            listed = chosen[k, : counts[k]]
+            _record(t, listed, shares[k], centres[k], gain, slabs.reach[row], echoes[k], out)
 
 
 @inlined
-def _record(t: int, chosen: Any, shares: Any, centres: Any, gain: Any, echo: Any, out: Any) -> None:
+def _record(
+    t: int, chosen: Any, shares: Any, centres: Any, gain: Any, reach: Any, echo: Any, out: Any
+) -> None:
     codes, var, fit_var, covariance, statistics = out
     for i in range(len(chosen)):
         atom, x = chosen[i], shares[i] * centres[i]
         square = shares[i] * (abs2(centres[i]) + gain[atom])
         codes[t, atom] += x
-        fit_var[t] += square - (np.conj(x) * echo[atom]).real
+        fit_var[t] += square * reach[atom] - (np.conj(x) * echo[atom]).real
         if var.size:
             var[t, atom] += max(square - abs2(x), 0)
         if covariance.size:

@@ -3,13 +3,14 @@
 import numpy as np
 import scipy.linalg
 
-from daskamp.arrays import Array, Posterior, energy, real_dtype, squared
-from daskamp.priors import BernoulliGaussian, Prior
-from daskamp.solvers.coder import Coder, Dictionary, Evidence, Worst
-from daskamp.solvers.effects.ascent import ATOM_GROUP, Moments, Slabs, ascend
+from daskamp.arrays import Array, Posterior, energy, real_dtype, squared, zero_filled
+from daskamp.priors import BernoulliGaussian, NonNegative, Prior
+from daskamp.solvers.coder import BOLDEST, Coder, Dictionary, Evidence, Worst
+from daskamp.solvers.effects.ascent import ATOM_GROUP, Holes, Moments, Slabs, ascend
 
 # In units of the noise. Smaller effects would pass for noise, and multiply without end.
 _LEAST_SLAB = 9
+_PASSES = 6
 
 
 class EffectsCoder(Coder):
@@ -26,24 +27,31 @@ class EffectsCoder(Coder):
         atoms, self.unit = dictionary.atoms, dictionary.channel.noise_var**0.5
         padding = -len(atoms) % ATOM_GROUP
         padded = np.pad(atoms, ((0, padding), (0, 0)))
-        self.gram, self.matcher = padded @ padded.conj().T, padded.conj().T / self.unit
-        self.slabs = Slabs(*(np.pad(part, (0, padding)) for part in self._slabs()))
-        self.slabs.bias[len(atoms) :] = -1e3
+        self.columns = np.ascontiguousarray(padded.conj().T)
+        self.gram, self.matcher = padded @ self.columns, self.columns / self.unit
+        self.slabs = self._slabs(np.ones((1, len(padded)), real_dtype(atoms.dtype)))
+        if dictionary.prior.non_negative:  # no effect can undo another, which must itself give way
+            self.learning = self.coding = (30, 0.05)
         self.most = min(atoms.shape[1], 2 * len(atoms), 128)
 
     @classmethod
     def supports(cls, prior: Prior) -> bool:
-        return type(prior) is BernoulliGaussian
+        return type(prior) in (BernoulliGaussian, NonNegative)
 
-    def _slabs(self) -> Slabs:
+    def _slabs(self, reach: Array) -> Slabs:
         prior, atoms = self.dictionary.prior, self.dictionary.atoms
-        assert isinstance(prior, BernoulliGaussian)
-        odds_of_zero, mean, var = prior.table(len(atoms), atoms.dtype)
+        assert isinstance(prior, BernoulliGaussian | NonNegative)
+        padding = 0, reach.shape[1] - len(atoms)
+        odds_of_zero, mean, var = (
+            np.pad(part, padding) for part in prior.table(len(atoms), atoms.dtype)
+        )
         mean, var, half = mean / self.unit, var / self.unit**2, 1 if np.iscomplexobj(atoms) else 0.5
         var = np.maximum(var, _LEAST_SLAB)
-        gain, pull = var / (1 + var), mean / (1 + var)
-        bias = -np.log1p(odds_of_zero) - half * (np.log1p(var) + squared(mean) / (1 + var))
-        return Slabs(bias, half * gain, 2 * half * pull, gain, pull)
+        spread = 1 + var * reach
+        gain, pull = var / spread, mean / spread
+        bias = -np.log1p(odds_of_zero) - half * (np.log(spread) + squared(mean) * reach / spread)
+        bias[:, len(atoms) :] = -1e3
+        return Slabs(bias, half * gain, 2 * half * pull, gain, pull, reach)
 
     def infer(
         self, centred: Array, effort: tuple[int, float], var: bool = False, sums: bool = False
@@ -60,7 +68,14 @@ class EffectsCoder(Coder):
         )
         odds = np.empty(width + 1, real)
         bits = odds.view(f"i{real.itemsize}")
-        ascend(centred @ self.matcher, self.gram, self.slabs, self.most, *effort, odds, bits, out)
+        whole, slabs, missing = zero_filled(centred), self.slabs, np.zeros((0, 0), bool)
+        if whole is not centred:
+            missing = np.isnan(centred, order="C")
+            slabs = self._slabs(~missing @ squared(self.columns))
+        ascend(
+            whole @ self.matcher, self.gram, slabs, Holes(missing, self.columns),
+            self.dictionary.prior.non_negative, self.most, *effort, odds, bits, out,
+        )  # fmt: skip
         for first_moment in out.codes, out.statistics[1]:
             first_moment *= self.unit
         for second_moment in out.var, out.fit_var, out.covariance, out.statistics[2]:
@@ -74,25 +89,28 @@ class EffectsCoder(Coder):
         model, centred = self.dictionary, rows - self.dictionary.offset
         found = self.infer(centred, self.coding, var=True)
         # No effect lists an improbable atom, whose variance given all the others is still above 0.
-        r = found.codes + (centred - found.codes @ model.atoms) @ model.atoms.conj().T
+        r = found.codes + zero_filled(centred - found.codes @ model.atoms) @ model.atoms.conj().T
         alone = model.prior.posterior(r.T, model.channel.noise_var).var.T
         return Posterior(found.codes, np.maximum(found.var, alone))
 
     def _tile_evidence(self, rows: Array) -> Evidence:
         model, centred = self.dictionary, rows - self.dictionary.offset
         found = self.infer(centred, self.learning, sums=True)
-        residuals = centred - found.codes @ model.atoms
-        misfit = (energy(residuals, 1) + found.fit_var) / (rows.shape[1] * self.unit**2)
+        residuals, seen = zero_filled(centred - found.codes @ model.atoms), ~np.isnan(rows)
+        misfit = (energy(residuals, 1) + found.fit_var) / (seen.sum(1) * self.unit**2)
+        by_feature = seen.sum(0)
+        share = (by_feature / max(len(rows), 1)).astype(found.fit_var.dtype)
         x = np.column_stack([found.codes, np.ones(len(rows), rows.dtype)])
         gradient, curvature = x.conj().T @ residuals, x.conj().T @ x
-        gradient[:-1] -= found.covariance @ model.atoms
+        gradient[:-1] -= found.covariance @ model.atoms * share
         curvature[:-1, :-1] += found.covariance
         worst = Worst.pick(misfit, self.worst)
         return Evidence(
             samples=len(rows),
             misfit=float(misfit.sum()),
             gradient=gradient / self.unit**2,
-            curvature=curvature / self.unit**2,
+            curvature=curvature * share.mean() / self.unit**2,
+            seen=by_feature,
             energy=found.statistics[2].real,
             uses=found.statistics[0].real,
             prior=np.vstack([found.statistics, np.full(len(model.atoms), len(rows))]),
@@ -112,13 +130,26 @@ class EffectsCoder(Coder):
     def newton_step(self, evidence: Evidence, memory: Array | float = 0.0) -> Array:
         precision, scale = self._precision(evidence, memory)
         factor = scipy.linalg.cho_factor(precision, check_finite=False)
-        return scale * scipy.linalg.cho_solve(factor, scale * evidence.gradient, check_finite=False)
+        move = scale * scipy.linalg.cho_solve(factor, scale * evidence.gradient, check_finite=False)
+        return move * np.minimum(evidence.scarcity, BOLDEST)
+
+    def non_negative_step(self, evidence: Evidence, memory: Array | float) -> Array:
+        """Row by row, so that each atom makes up for what was cut off the others."""
+        (precision, scale), atoms = self._precision(evidence, memory), self.dictionary.atoms
+        pull, least = scale * evidence.gradient, -atoms.real / scale[:-1]
+        move = np.zeros_like(pull)
+        for row in np.tile(np.arange(len(move)), _PASSES):
+            move[row] += pull[row] - precision[row] @ move
+            if row < len(atoms):
+                move[row] = np.maximum(move[row].real, least[row])
+        return scale * move
 
     def variance(self, evidence: Evidence) -> Array:
         precision, scale = self._precision(evidence, 0.0)
         features = self.dictionary.atoms.shape[1]
         # The codes were fitted to the same samples, which leaves less of each to inform the atoms.
-        left = max(1 - evidence.uses.sum() / max(evidence.samples * features, 1), 0.25)
+        left = max(1 - evidence.uses.sum() / max(evidence.seen.sum(), 1), 0.25)
         var = scale**2 * np.linalg.inv(precision).diagonal().real[:, None] / left
+        var = var * evidence.scarcity
         var[:-1] = np.minimum(var[:-1], 1 / features)
-        return np.repeat(var, features, 1).astype(real_dtype(evidence.gradient.dtype))
+        return var.astype(real_dtype(evidence.gradient.dtype))

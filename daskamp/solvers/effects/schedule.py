@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from daskamp.arrays import Array, energy
-from daskamp.priors import BernoulliGaussian
+from daskamp.priors import BernoulliGaussian, NonNegative
 from daskamp.solvers.atoms import prune, reseeded, topped_up
 from daskamp.solvers.coder import Dictionary, Evidence
 from daskamp.solvers.contract import Schedule, Status, Sweep
@@ -25,16 +25,23 @@ class Search(Descent):
 
     def __init__(self, pool: Pool, start: Dictionary, spare: int, closing: int) -> None:
         self.width, self.closing_sweeps = pool.atoms + spare, closing
-        rows = pool.centred[: 2 * self.width]
+        bounded = pool.shaping and pool.shaping.non_negative
+        # What is never negative reaches out from a corner of the data, not from its middle.
+        one_sided = start.prior.non_negative or bounded
+        corner = np.quantile(pool.centred.real, 0.02, 0).astype(pool.dtype) * bool(one_sided)
+        rows = pool.centred[: 2 * self.width] - corner
         larger = rows[np.sort(np.argsort(-energy(rows, 1))[: self.width])]
-        atoms = topped_up(rows[:0], larger, self.width, pool.rng)
+        if bounded:  # the parts in which a sample stands out
+            larger = np.maximum((larger + corner).real, 0).astype(pool.dtype)
+        atoms = topped_up(start.atoms, larger, self.width, pool.rng)
         rate = np.array([min(2 / self.width, 0.5)])
         size = pool.power * pool.features / (rate * self.width)
         noise = start.channel.var or 0.0
+        prior = NonNegative() if start.prior.non_negative else BernoulliGaussian(mean=0.0)
         dictionary = Dictionary(
             atoms,
-            pool.mean,
-            BernoulliGaussian(mean=0.0).started(rate, size),
+            pool.mean + corner,
+            prior.started(rate, size),
             replace(start.channel, var=max(min(0.3 * pool.power, 30 * noise or np.inf), noise)),
         )
         super().__init__(EffectsCoder, dictionary, pool, start.channel.var)
@@ -55,6 +62,8 @@ class Search(Descent):
         return self._sweep(rows, min(256, len(rows) // 4) * reviewing)
 
     def update(self, sums: Evidence) -> Status:
+        if self.dictionary.prior.non_negative:  # an offset that left its corner could not return
+            self.memory[-1] = 1e4 * sums.curvature[-1, -1].real
         status = self._step(sums, self.memory)
         late = self._closing and self.steps > 0.7 * self.closing_sweeps
         # Averaging the last batches quiets their noise; earlier it would only slow the atoms.

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from daskamp.arrays import Array, Posterior, energy, squared
+from daskamp.arrays import Array, Posterior, energy, squared, zero_filled
 from daskamp.channels import GaussianNoise
 from daskamp.operators import Operator, rotated
 from daskamp.operators.general import Phi
 from daskamp.priors.scaled import Scaled
+from daskamp.solvers.gaps import Gaps, rotate
 from daskamp.solvers.recovery.method import (
     Beliefs,
     Lesson,
@@ -21,6 +22,7 @@ from daskamp.solvers.recovery.method import (
     Sensing,
     laid_flat,
     lowest,
+    seen_share,
 )
 from daskamp.solvers.recursion import Recursion, Tile, variance_correction
 
@@ -52,11 +54,19 @@ class Gamp(Method):
     def flops(self) -> float:
         return 60.0 * (self.phi.nonzeros if self.phi.explicit else 100 * max(self.phi.shape))
 
-    def _seen(self, y: Array) -> Array:
-        return np.ascontiguousarray(y)
+    def _seen(self, y: Array) -> tuple[Array, Gaps | None]:
+        return np.ascontiguousarray(y), None
+
+    def _run(self, recursion: Recursion, y: Array, beliefs: Beliefs) -> Tile:
+        seen, gaps = self._seen(y)
+        return recursion.run(seen, self._start(seen, beliefs), gaps=gaps)
 
     def _blur(self, x: Array, x_var: Array) -> Any:
         return self.sensing.blur((squared(x) + x_var) / self.lengths**2)
+
+    def _further_noise(self, tile: Tile) -> Any:
+        blur = 0 if self.sensing.phi_var is None else self._blur(tile.x, tile.lanes.x_var)
+        return blur + tile.lanes.gap_var
 
     def _recursion(self, beliefs: Beliefs, samples: int) -> Recursion:
         prior, damping = beliefs.prior, self.sensing.damping
@@ -88,7 +98,7 @@ class Gamp(Method):
             return Posterior(x, np.mean(var * self.lengths**2))
         # Samples may differ in size, which each one tells.
         self.operator.forward(x, z := np.empty_like(y))
-        return Posterior(x, energy(y - z, 0) / len(x))
+        return Posterior(x, energy(zero_filled(y - z), 0) / len(x) / seen_share(y))
 
     def _channel_statistics(
         self, y: Array, beliefs: Beliefs, tile: Tile, p: Array, p_var: Array
@@ -96,9 +106,9 @@ class Gamp(Method):
         return beliefs.channel.statistics(p, p_var, tile.y)
 
     def lessons(self, y: Array, beliefs: Beliefs) -> Generator[Lesson, Beliefs, None]:
-        seen, weight = self._seen(y), np.ones(y.shape[1], self.lengths.dtype)
+        weight = np.ones(y.shape[1], self.lengths.dtype)
         recursion = self._recursion(beliefs, len(weight))
-        tile = replace(recursion, steps=0).run(seen, self._start(seen, beliefs))
+        tile = self._run(replace(recursion, steps=0), y, beliefs)
         while True:
             recursion, lanes = self._recursion(beliefs, len(weight)), tile.lanes
             prior = recursion.prior.statistics(recursion.observed(tile), lanes.r_noise, weight)
@@ -111,13 +121,15 @@ class Gamp(Method):
             s = tile.s.copy()
             z = recursion.step(tile)
             onsager = self.operator.power[:, None] * lanes.x_var
-            p_var = onsager + (recursion.blur(tile.x, lanes.x_var) if recursion.blur else 0)
-            channel = self._channel_statistics(y, beliefs, tile, z - onsager * s, p_var)
+            p_var = onsager + self._further_noise(tile)
+            # A few samples that swing would pass for much noise in all of them.
+            calm = np.flatnonzero(~lanes.stuck | (lanes.stuck.mean() > 0.5))
+            given, p, p_var = (part.take(calm, 1) for part in (y, z - onsager * s, p_var))
+            channel = self._channel_statistics(given, beliefs, tile.take(calm), p, p_var)
             beliefs = yield Lesson(prior, channel, float(np.median(lanes.r_noise)), lowest(onsager))
 
     def solve(self, y: Array, beliefs: Beliefs) -> Outcome:
-        recursion, seen = self._recursion(beliefs, y.shape[1]), self._seen(y)
-        tile = recursion.run(seen, self._start(seen, beliefs))
+        tile = self._run(recursion := self._recursion(beliefs, y.shape[1]), y, beliefs)
         if not (self.sensing.damping or self.sensing.max_iter or beliefs.prior.is_mode):
             recursion.retry(tile)
         lanes = tile.lanes
@@ -153,11 +165,11 @@ class Deflated(Gamp):
 
     @classmethod
     def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
-        white = isinstance(beliefs.channel, GaussianNoise)
-        return None if white else "it needs the channel GaussianNoise"
+        white = isinstance(beliefs.channel, GaussianNoise) and not sensing.gaps
+        return None if white else "it needs the channel GaussianNoise, and no missing entry"
 
-    def _seen(self, y: Array) -> Array:
-        return _across(self.direction, y)
+    def _seen(self, y: Array) -> tuple[Array, None]:
+        return _across(self.direction, y), None
 
 
 class Unitary(Gamp):
@@ -173,8 +185,8 @@ class Unitary(Gamp):
         self.basis, operator = rotated(self.phi.dense / self.phi.lengths)
         return operator
 
-    def _seen(self, y: Array) -> Array:
-        return self.basis.conj().T @ y
+    def _seen(self, y: Array) -> tuple[Array, Gaps | None]:
+        return rotate(self.basis, y)
 
     def _blur(self, x: Array, x_var: Array) -> Any:
         """The rotation spreads it evenly."""
@@ -186,8 +198,9 @@ class Unitary(Gamp):
         inside = beliefs.channel.statistics(p, p_var, tile.y)
         if len(y) == len(p):
             return inside
-        rest = y - self.basis @ tile.y  # outside the span of a tall Φ, and so pure noise
-        blur = 0 if self.sensing.phi_var is None else self._blur(tile.x, tile.lanes.x_var)
+        # Outside the span of a tall Φ there is only noise.
+        rest = (tile.gaps.filled if tile.gaps else y) - self.basis @ tile.y
+        blur = self._further_noise(tile)
         outside = beliefs.channel.statistics(0 * rest, 0 * rest.real + blur, rest)
         outside[1:] *= 1 - len(p) / len(y)
         return np.hstack([inside, outside])

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from daskamp.arrays import Array, squared
-from daskamp.channels import Channel, GaussianNoise, SensorNoise
+from daskamp.channels import Channel
+from daskamp.channels.noisy import Additive
 from daskamp.solvers.recovery.iterative import Cavities, Iterative
 from daskamp.solvers.recovery.method import Beliefs, Sensing, laid_flat
 
@@ -35,6 +36,8 @@ class BeliefPropagation(Iterative):
     def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
         if not (sensing.phi.explicit or sensing.phi.writable):
             return "it needs the entries of phi"
+        if not beliefs.prior.separable:
+            return "it needs a prior that treats each atom alone"
         return super().objection(sensing, beliefs)
 
     @property
@@ -78,11 +81,10 @@ def _message(
     channel: Channel, p: Array, p_var: Array, term: Array, doubt: Array, y: Array
 ) -> tuple[Array, Array]:
     """What y says of one term of its sum, as a Gaussian. `p` is the sum of the other terms."""
-    if isinstance(channel, GaussianNoise | SensorNoise):
-        return channel.output(p, p_var, y)
-    s, s_var = channel.output(
-        p + term, p_var + doubt, y
-    )  # matched where the term is believed to lie
+    if isinstance(channel, Additive):
+        return channel.seen_output(p, p_var, y)
+    # Matched where the term is believed to lie.
+    s, s_var = channel.seen_output(p + term, p_var + doubt, y)
     s_var = np.maximum(s_var, 0)
     kept = np.maximum(1 - doubt * s_var, 1e-9)
     return (s + s_var * term) / kept, s_var / kept

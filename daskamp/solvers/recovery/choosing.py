@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskamp.arrays import Array, squared
+from daskamp.arrays import Array, recorded, squared, zero_filled
 from daskamp.channels import Channel, GaussianNoise
+from daskamp.channels.noisy import Additive
 from daskamp.errors import InputError
 from daskamp.priors import BernoulliGaussian, GaussianMixture, Prior
-from daskamp.solvers.pool import least_noise
+from daskamp.solvers.pool import dead_features, least_noise
 from daskamp.solvers.recovery.amp import Deflated, Gamp, Unitary
 from daskamp.solvers.recovery.bp import BeliefPropagation
 from daskamp.solvers.recovery.ep import ExpectationPropagation, step_flops
@@ -23,6 +24,7 @@ METHODS: dict[str, type[Method]] = {
     for kind in (Gamp, Unitary, VectorAmp, Effects, BeliefPropagation, ExpectationPropagation)
 }
 _LESSONS = 200
+_STEADY = 0.15  # the damping of last resort
 _CHEAP_ROTATION = 400  # rows
 _SPARSE = 24  # non-zeros a column, below which AMP's averages fail
 _COHERENT, _REPEATING = 0.75, 0.95  # the |cos| between two columns
@@ -38,7 +40,7 @@ def pool_size(features: int) -> int:
 
 def sturdier(sensing: Sensing, beliefs: Beliefs) -> list[tuple[type[Method], Sensing]]:
     """What to try on the samples that AMP fails."""
-    ways: list[tuple[type[Method], Sensing]] = [(Gamp, replace(sensing, damping=0.15))]
+    ways: list[tuple[type[Method], Sensing]] = [(Gamp, replace(sensing, damping=_STEADY))]
     ways.append((ExpectationPropagation, sensing))
     return [(kind, way) for kind, way in ways if not kind.objection(way, beliefs)]
 
@@ -170,21 +172,34 @@ def _with_default_prior(method: Method, rows: Array, channel: Channel, power: fl
     return mixture if mixture.doubt < 0.8 * sparse.doubt else sparse
 
 
+def _dead_sensors(rows: Array) -> Array | None:
+    """Those that always read zero, where noise keeps the others from it."""
+    dead = dead_features(rows) & ~zero_filled(rows).any(0)
+    return dead if dead.any() and np.mean(rows[:, ~dead] == 0) < 0.2 else None
+
+
 def prepared(
     sensing: Sensing, method: str, prior: Prior | None, channel: Channel, rows: Array, length: int
 ) -> Recoverer:
     """`rows` are some of the `length` samples."""
     (features, atoms), stand_in = sensing.phi.shape, prior or BernoulliGaussian()
     given = Beliefs(stand_in.suited(features / atoms, rows.dtype), channel)
+    if np.isnan(rows).all():
+        raise InputError("Every entry of the samples is missing.")
+    if isinstance(channel, Additive) and (used := recorded(rows)).any():
+        rows = rows[used]
+        sensing = replace(sensing, dead=_dead_sensors(rows))
+    given_rows = rows[~np.isnan(rows).all(1)]
+    rows = sensing.readied(given_rows)
+    sensing = replace(sensing, gaps=bool(np.isnan(rows).any()))
     if method != "auto" and (objection := METHODS[method].objection(sensing, given)):
         raise InputError(f"method {method!r} cannot be used: {objection}.")
     kinds = _candidates(sensing, given, length) if method == "auto" else [METHODS[method]]
-    if isinstance(channel, GaussianNoise) and channel.var and rows.any():
-        floor = least_noise(float(np.mean(squared(rows), dtype=float)), rows.dtype)
-        given = given._replace(channel=(channel := replace(channel, var=max(channel.var, floor))))
-    rows = rows[rows.any(1)] if rows.any() and isinstance(channel, GaussianNoise) else rows
-    power = float(np.mean(squared(channel.tamed(rows)), dtype=float)) or 1.0
-    steady = [] if sensing.damping or sensing.max_iter else [replace(sensing, damping=0.15)]
+    power = float(np.nanmean(squared(channel.tamed(rows)), dtype=float))
+    if isinstance(channel, GaussianNoise) and channel.var and power:
+        channel = replace(channel, var=max(channel.var, least_noise(power, rows.dtype)))
+    given, power = given._replace(channel=channel), power or 1.0
+    steady = [] if sensing.damping or sensing.max_iter else [replace(sensing, damping=_STEADY)]
     ways = [(kind, sensing) for kind in kinds]
     ways += [(kind, way) for kind in kinds[:1] for way in steady if issubclass(kind, Gamp)]
     best: _Trial | None = None
@@ -204,7 +219,7 @@ def prepared(
             return Recoverer(first, found.beliefs)
         trial = _Trial(Recoverer(first, found.beliefs, rest[:2]), 2.0 * np.isinf(found.doubt), 0)
         if len(kinds) > 1 and not trial.failing:
-            trial = _tried(trial.recoverer, rows, power)
+            trial = _tried(trial.recoverer, given_rows, power)
         if best is None or trial.beats(best):
             best = trial
         # Belief propagation can stall, and rightly say so, where a full covariance gets through.

@@ -40,6 +40,7 @@ class ChannelCoder(Reader):
 
     def __init__(self, dictionary: Dictionary, atoms_var: Array | None = None) -> None:
         super().__init__(dictionary)
+        self._atoms_var = atoms_var
         phi = Phi(dictionary.atoms.T, dictionary.atoms.dtype)
         sensing = Sensing(phi, None if atoms_var is None else atoms_var.T, None, None)
         beliefs = Beliefs(
@@ -52,12 +53,27 @@ class ChannelCoder(Reader):
         return self.dictionary.normalised()
 
     def _tile_posterior(self, rows: Array) -> Posterior:
-        features, atoms = self._recoverer.method.phi.shape
-        mean, var, _ = self._recoverer(rows[:, :features])
-        if rows.shape[1] == features:
-            return Posterior(mean, var)
-        known = rows[:, -atoms:]
-        return Posterior(np.where(np.isnan(known), mean, known), var * np.isnan(known))
+        """A sample that fails shows it in variances that are at least the prior's."""
+        samples, known = np.split(rows, [self.dictionary.atoms.shape[1]], 1)
+        mean, var, _ = self._recoverer(samples)
+        for t in np.flatnonzero(~np.isnan(known).all(1)):
+            mean[t], var[t] = self._given(samples[t], known[t])
+        return Posterior(mean, var)
+
+    def _given(self, sample: Array, known: Array) -> Posterior:
+        """The atoms whose codes are known join the offset, and the rest are inferred."""
+        model, free = self.dictionary, np.isnan(known)
+        mean, var = np.nan_to_num(known), np.zeros_like(known.real)
+        if free.any():
+            rest = Dictionary(
+                model.atoms[free], model.offset + mean @ model.atoms, model.prior.part(free),
+                model.channel,
+            )  # fmt: skip
+            atoms_var = None if self._atoms_var is None else self._atoms_var[free]
+            mean[free], var[free] = (
+                part[0] for part in ChannelCoder(rest, atoms_var).posterior(sample[None])
+            )
+        return Posterior(mean, var)
 
     def _tile_codes(self, rows: Array) -> Array:
         return self._tile_posterior(rows).mean

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from daskamp.arrays import Array, energy, squared
-from daskamp.channels import GaussianNoise, SensorNoise
+from daskamp.channels.noisy import Additive
 from daskamp.errors import InputError
 from daskamp.solvers.recovery.iterative import Cavities, Iterative
 from daskamp.solvers.recovery.method import Beliefs, Sensing, laid_flat
@@ -78,12 +78,13 @@ class ExpectationPropagation(Iterative):
         x, x_var = mean, var = self._first(y, beliefs)
         p, p_var = self.matrix @ x, squared(self.matrix) @ x_var + 1e-300
         seen: Any = None
+        missing, unbounded = np.isnan(y), 1e4 * p_var
         while True:
             blur, channel = self.sensing.blur(squared(mean) + var), beliefs.channel
-            if isinstance(channel, GaussianNoise | SensorNoise):
-                seen = y, np.reshape(channel.var, (-1, 1)) + blur + 0 * p_var  # type: ignore[arg-type]
+            if isinstance(channel, Additive):
+                seen = np.where(missing, p, y), channel.column(p) + blur + 0 * p_var
             else:
-                s, s_var = channel.output(p, p_var + blur, y)
+                s, s_var = channel.seen_output(p, p_var + blur, y)
                 s_var = np.maximum(s_var, 1e-2 / (p_var + blur + channel.noise_var))
                 pull, precision = np.array([s + s_var * p, s_var]) / np.maximum(
                     1 - p_var * s_var, 1e-9
@@ -92,8 +93,8 @@ class ExpectationPropagation(Iterative):
                     pull = damping * pull + (1 - damping) * seen[0] / seen[1]
                     precision = damping * precision + (1 - damping) / seen[1]
                 seen = pull / precision.real, 1 / precision.real
-            self.last_sites = x_var, seen[1]
-            columns = map(self._exact, x.T, x_var.T, seen[0].T, seen[1].T)
+            self.last_sites = x_var, np.where(missing, unbounded, seen[1])
+            columns = map(self._exact, x.T, x_var.T, seen[0].T, self.last_sites[1].T)
             r, r_var, p, p_var = (np.column_stack(part) for part in zip(*columns, strict=True))
             beliefs = yield Cavities(r, r_var, p, p_var + blur)
             mean, var = laid_flat(beliefs.prior, y.shape[1]).posterior(r, r_var)

@@ -62,7 +62,7 @@ class Iterative(Method):
         for damping in later:
             if (again := np.flatnonzero(~(unrest < 1))).size:
                 found = self._run(wide[:, again], beliefs, damping)
-                better = ~(found[2] >= unrest[again])
+                better = found[2] < np.nan_to_num(unrest[again], nan=np.inf)
                 for whole, part in zip((mean, var, unrest), found, strict=True):
                     whole[..., again[better]] = part[..., better]
         return Outcome(mean.astype(y.dtype), var.astype(y.real.dtype), ~(unrest < 1))
@@ -85,7 +85,7 @@ class Iterative(Method):
             total, before = spread.sum(0) + 1e-300, var.sum(0)
             mean = np.where(moving, mean + share * (new - mean), mean)
             var = np.where(moving, var + share * (spread + (1 - share) * move - var), var)
-            s, s_var = beliefs.channel.output(found.p, found.p_var, y)
+            s, s_var = beliefs.channel.seen_output(found.p, found.p_var, y)
             misfit = np.where(
                 moving, np.mean(squared(s), 0) / np.mean(abs(s_var) + 0 * s.real, 0), misfit
             )

@@ -44,6 +44,15 @@ class Sensing:
     phi_var: Any  # None; a number; or a matrix, dense or sparse
     max_iter: int | None
     damping: float | None
+    offset: Array | None = None  # that a calibration found
+    gaps: bool = False  # whether the samples that were looked at have missing entries
+    dead: Array | None = None  # the sensors whose zeros are no measurement
+
+    def readied(self, rows: Array) -> Array:
+        """Samples in rows, as the methods take them."""
+        if self.dead is not None:
+            rows = np.where(self.dead & (rows == 0), np.nan, rows)
+        return rows if self.offset is None else rows - self.offset
 
     def blur(self, second_moments: Array) -> Array | float:
         """The variance that the error of Φ adds to each entry of Φx."""
@@ -84,6 +93,11 @@ class Method(ABC):
 
     @abstractmethod
     def solve(self, y: Array, beliefs: Beliefs) -> Outcome: ...
+
+
+def seen_share(y: Array) -> Array:
+    """For each sample, the share of its entries that are not missing, and never quite zero."""
+    return (np.maximum((~np.isnan(y)).sum(0), 1) / len(y)).astype(y.real.dtype)
 
 
 def lowest(p_var: Array) -> float:

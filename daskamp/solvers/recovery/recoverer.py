@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskamp.arrays import Array, real_dtype
+from daskamp.arrays import Array, energy, real_dtype, zero_filled
 from daskamp.solvers.recovery.method import Beliefs, Method, Outcome, Sensing, laid_flat
 
 
@@ -29,10 +29,17 @@ class Recoverer:
     def flops(self) -> float:
         return self.method.flops
 
+    @property
+    def dead_features(self) -> Array:
+        dead = self.method.sensing.dead
+        return np.flatnonzero([] if dead is None else dead)
+
     def __call__(self, rows: Array) -> Recovered:
+        rows = self.method.sensing.readied(rows)
         shape = len(rows), self.method.phi.shape[1]
         mean, var = np.zeros(shape, rows.dtype), np.full(shape, np.nan, real_dtype(rows.dtype))
-        failed = np.ones(len(rows), bool)
+        empty = np.asarray(np.isnan(rows).all(1))  # such a sample gets the prior
+        failed = ~empty
         later = (kind(sensing) for kind, sensing in self.sturdier if failed.any())
         for method in chain([self.method], later):
             left = np.flatnonzero(failed)
@@ -43,10 +50,10 @@ class Recoverer:
                 kept = ~found.failed | np.isnan(var[some, 0])
                 mean[some[kept]], var[some[kept]] = found.mean.T[kept], found.var.T[kept]
                 failed[some] = found.failed
-        if failed.any():
+        if (unknown := failed | empty).any():
             prior_mean, prior_var = laid_flat(self.beliefs.prior, 1).moments(shape[1], rows.dtype)
             mean[np.isnan(var[:, 0])] = prior_mean.T
-            var[failed] = np.fmax(var[failed], prior_var.T)
+            var[unknown] = np.fmax(var[unknown], prior_var.T)
         return Recovered(mean, var, failed[:, None])
 
     def _checked(self, method: Method, y: Array) -> Outcome:
@@ -59,5 +66,5 @@ class Recoverer:
                     np.ascontiguousarray(mean * method.phi.lengths[:, None]),
                     z := np.empty(y.shape, y.dtype),
                 )
-                sound &= ~failed | (np.linalg.norm(y - z, axis=0) < np.linalg.norm(y, axis=0))
+                sound &= ~failed | (energy(zero_filled(y - z), 0) < energy(zero_filled(y), 0))
         return Outcome(np.where(sound, mean, 0), np.where(sound, var, np.nan), failed | ~sound)

@@ -8,10 +8,10 @@ from collections.abc import Generator
 
 import numpy as np
 
-from daskamp.arrays import Array, energy
+from daskamp.arrays import Array, energy, zero_filled
 from daskamp.channels import GaussianNoise
 from daskamp.solvers.recovery.iterative import Cavities, Iterative
-from daskamp.solvers.recovery.method import Beliefs, Sensing, laid_flat
+from daskamp.solvers.recovery.method import Beliefs, Sensing, laid_flat, seen_share
 
 
 class VectorAmp(Iterative):
@@ -32,17 +32,18 @@ class VectorAmp(Iterative):
     def _cavities(
         self, y: Array, beliefs: Beliefs, damping: float
     ) -> Generator[Cavities, Beliefs, None]:
-        phi, power, ratio = self.phi, self.phi.row_power, self.phi.shape[1] / self.phi.shape[0]
+        phi, power, rows = self.phi, self.phi.row_power, len(y) * seen_share(y)
+        ratio = phi.shape[1] / rows  # the rows that were seen are orthogonal too
         x, x_var = self._first(y, beliefs)
         x_var = x_var.mean(0, keepdims=True)
         while True:
             p = phi.given @ x
             # The variance of r is measured, which keeps it right under a prior that is not.
-            seen = energy(y - p, 0)[None] / len(y)
+            seen = energy(residual := zero_filled(y - p), 0)[None] / rows
             r_var = (
                 (ratio - 1) * seen + np.minimum(seen, beliefs.channel.noise_var)
             ) / power + 1e-300
-            r = x + ratio / power * (phi.adjoint @ (y - p))
+            r = x + ratio / power * (phi.adjoint @ residual)
             beliefs = yield Cavities(r, r_var, p, power * x_var)
             mean, var = laid_flat(beliefs.prior, y.shape[1]).posterior(r, r_var)
             slope = np.clip(var.mean(0) / r_var, 0, 0.99)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskamp.arrays import Array, Posterior, energy, squared
+from daskamp.arrays import Array, Posterior, energy, squared, zero_filled
 from daskamp.channels import Channel, GaussianNoise
 from daskamp.priors import Prior
 from daskamp.priors.scaled import Scaled
@@ -132,7 +132,7 @@ class Iterate:
         y, power = recorded - self.offset[features, None], matrix.power[features]
         z, (x_var, blur, weight) = np.zeros_like(y), np.zeros((3, y.shape[1]), grid.real)
         if self.x_tag is None:
-            tame = self.channel.tamed(y.T).T
+            tame = zero_filled(self.channel.tamed(y.T)).T
             x_var, weight = energy(tame, 0) / max(power.sum(), 1e-30), weight + 1
         for j in grid.atoms.blocks if self.x_tag else ():
             x = self._x("x", state, j, k)
@@ -151,21 +151,23 @@ class Iterate:
         p_var = onsager + np.outer(grid.atoms.length * feature_var, x_var)
         z -= onsager * old
         if isinstance(self.channel, GaussianNoise):
-            (s, s_var), statistics = self.channel.output(z, p_var, y), power[None][:0]
+            (s, s_var), statistics = self.channel.seen_output(z, p_var, y), power[None][:0]
         else:
             channel, p, some = (
                 self.channel.part(features),
                 z + self.offset[features, None],
                 weight > 0,
             )
-            s, s_var = channel.output(p, p_var, recorded)
-            s_var = np.maximum(s_var, 1e-6 / (p_var + channel.noise_var))
+            s, s_var = channel.seen_output(p, p_var, recorded)
             statistics = channel.statistics(
                 *(part.compress(some, 1) for part in (p, p_var, recorded))
             )
+        # Neither a torn channel nor a missing entry may leave a sum without any precision.
+        s_var = np.maximum(s_var, 1e-6 / (p_var + self.channel.noise_var))
         s = old + damping * (s - old)
         rows = np.stack([np.ones_like(power), power, unevenness])
-        lanes = np.vstack([x_var, blur, rows @ s_var, rows[:2] @ squared(s), recorded.any(0)])
+        used = zero_filled(recorded).any(0)
+        lanes = np.vstack([x_var, blur, rows @ s_var, rows[:2] @ squared(s), used])
         state.put(f"s.{tag}", i, k, s)
         state.put(f"s_lanes.{tag}", i, k, lanes)
         return Forward(Parts({i: np.stack([s_var @ weight, s @ weight])}), Parts({i: statistics}))

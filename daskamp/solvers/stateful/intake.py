@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskamp.arrays import Array, energy, squared
+from daskamp.arrays import Array, energy, recorded, squared, zero_filled
 from daskamp.solvers.contract import BlockSweep, Intake, Parts, Phase, State, Status, Sums
 from daskamp.solvers.gauge import usable_lengths
 from daskamp.solvers.pool import least_noise
@@ -44,43 +44,51 @@ class Data(NamedTuple):
     samples: int
     mean: Array
     variance: float  # of an entry
-    alive: float  # the share of the features that vary, and so carry noise
+    dead: Array  # which features never vary, and so carry no noise
+    alive: float  # the share of the entries that are of other features
     least_noise: float
+    basis: Array | None  # in which the state holds them
 
-    @property
-    def power(self) -> float:
-        return self.variance + float(squared(self.mean).mean())
+    def power_about(self, offset: Array) -> float:
+        return self.variance + float(squared(self.mean - offset).mean())
 
 
 @dataclass(frozen=True)
 class _Moments(Sums):
+    missing: int
     recorded: Parts
+    seen: Parts
     first: Parts
     second: Parts
 
 
 def _take_data(basis: Array | None, state: State, k: int, i: int, rows: Array) -> _Moments:
     state.put("y", i, k, rows.T if basis is None else basis.conj().T @ rows.T)
-    wide = rows.astype(np.result_type(rows, float))
-    recorded = np.array([rows.any(1).sum()])
-    return _Moments(*(Parts({i: part}) for part in (recorded, wide.sum(0), energy(wide, 0))))
+    wide, used = zero_filled(rows).astype(np.result_type(rows, float)), recorded(rows)
+    missing = np.isnan(rows)
+    sums = used.sum(keepdims=True), (~missing[used]).sum(0), wide.sum(0), energy(wide, 0)
+    return _Moments(int(missing.sum()), *(Parts({i: part}) for part in sums))
 
 
 def take_data(grid: Grid, basis: Array | None) -> Generator[Phase, bool, Data]:
-    """With a basis, the state holds the samples' coordinates in it."""
+    """The state holds the samples' coordinates in the basis, unless any entry is missing."""
     block, layout = (
         (grid.samples.step, grid.features.step),
         grid.layout(grid.features, grid.samples),
     )
     sums = yield from once(Intake(partial(_take_data, basis), "data", block, {"y": layout}))
+    if sums.missing and basis is not None:
+        return (yield from take_data(grid, None))
     samples = max(int(sums.recorded.joined().max()), 1)
-    mean, square = sums.first.joined() / samples, sums.second.joined() / samples
+    seen = sums.seen.joined()
+    mean, square = (part.joined() / np.maximum(seen, 1) for part in (sums.first, sums.second))
     spread = np.maximum(square - squared(mean), 0)
     variance = float(spread.mean() or square.max())
-    alive = float(np.mean(spread > 1e-14 * square)) if samples > 16 else 1.0
+    dead = (spread <= 1e-14 * square) & (seen > 16)
+    alive = float(np.average(~dead, weights=seen + 1e-9))
     mean = mean if basis is None else mean @ basis.conj()
     floor = least_noise(variance, grid.dtype)
-    return Data(samples, mean.astype(grid.dtype), variance, alive or 1.0, floor)
+    return Data(samples, mean.astype(grid.dtype), variance, dead, alive or 1.0, floor, basis)
 
 
 def _take_atoms(basis: Array | None, state: State, j: int, i: int, atoms: Array) -> Parts:

@@ -8,6 +8,7 @@ import numpy as np
 from daskamp.arrays import Array, squared
 from daskamp.channels import GaussianNoise
 from daskamp.solvers.contract import BlockSweep, Phase, Status
+from daskamp.solvers.gauge import shows_offset
 from daskamp.solvers.stateful.halves import AtomSums, Backward, Forward, Iterate, Scales, Tally
 from daskamp.solvers.stateful.intake import Data
 from daskamp.solvers.stateful.matrix import Gains, Terms, Unknown
@@ -57,7 +58,7 @@ class Iteration(Phase):
         mixed = AtomSums(*by_atom.astype(self.now.grid.dtype))
         self.back, self.tally = sums, Tally(*sums.tally / len(self.now.grid.atoms))
         self.atoms = real._replace(first=mixed.first, pilot_pull=mixed.pilot_pull)
-        signal = self.data.samples * self.data.power * len(self.share)
+        signal = self.data.samples * self.data.power_about(0 * self.now.offset) * len(self.share)
         self.diverged = not (np.isfinite(by_atom).all() and real.energy.sum() < 1e4 * signal)
         self.terms = Terms(self.share, self.atoms.curvature, self.atoms.doubt)
         if self.steps > self.wait:
@@ -121,8 +122,10 @@ class Iteration(Phase):
         self.share = precision.real / precision.real.sum()
         self.diverged = not np.isfinite(pull).all()
         offset = now.offset
-        if isinstance(now.matrix, Unknown) and self.steps > self.wait:
-            offset = offset + 0.5 * now.damping * pull / precision.real
+        if self.steps > self.wait:
+            shift = pull / precision.real
+            real = isinstance(now.matrix, Unknown) or shows_offset(offset + shift, precision.real)
+            offset = (offset + 0.5 * now.damping * shift) * real
         self.now, self.half = replace(now, s_tag=self._tag, offset=offset), "backward"
         self.steps += 1
         if self.steps == 1:

@@ -37,16 +37,17 @@ def first_prior(prior: Prior, lengths: Array, features: int, power: float) -> Pr
     return prior.started(np.full(len(lengths), rate), var)
 
 
-def calibrate(problem: Problem, nominal: Array | None) -> Schedule[Fit]:
-    """`nominal` holds the nominal's atoms, if they are few enough to be in memory."""
+def calibrate(
+    problem: Problem, nominal: Array | None, offset: Array | None = None
+) -> Schedule[Fit]:
+    """`nominal` holds the nominal's atoms, if they fit in memory. `offset` is where that starts."""
     grid, given = Grid.of(problem.shape, problem.atoms, problem.dtype), problem.nominal_var
     # A prior that differs from feature to feature would not survive the rotation.
     even = problem.structure == "entries" and not isinstance(given, str) and problem.white
-    basis = _orthogonalising(grid, nominal if even else None)
-    lengths = yield from intake.take_atoms(grid, "nominal", basis)
+    data = yield from intake.take_data(grid, _orthogonalising(grid, nominal if even else None))
+    lengths = yield from intake.take_atoms(grid, "nominal", basis := data.basis)
     if isinstance(given, str):
         yield from intake.take_variances(grid)
-    data = yield from intake.take_data(grid, basis)
     scales, mismatch = None, FIRST_MISMATCH if given is None else 1.0
     if problem.pilots:
         yield from intake.take_pilots(grid)
@@ -63,9 +64,10 @@ def calibrate(problem: Problem, nominal: Array | None) -> Schedule[Fit]:
     else:
         assert not isinstance(given, np.ndarray)
         matrix = Entries(grid=grid, lengths=lengths, mismatch=mismatch, given_var=given)
-    prior = first_prior(problem.prior, lengths, grid.features.length, data.power)
-    channel = problem.channel.started(_FIRST_NOISE * data.power)
-    first = yield from _first(matrix, prior, channel, 0 * data.mean, scales, basis)
+    offset = 0 * data.mean if offset is None else offset if basis is None else offset @ basis.conj()
+    prior = first_prior(problem.prior, lengths, grid.features.length, data.power_about(offset))
+    channel = problem.channel.started(_FIRST_NOISE * data.power_about(offset))
+    first = yield from _first(matrix, prior, channel, offset, scales, basis)
     phase, settled = yield from _iterated(Iteration, first, data)
     return _fit(phase, settled)
 
@@ -75,6 +77,7 @@ def learn(problem: Problem, draft: Draft | None) -> Schedule[Fit]:
     grid = Grid.of(problem.shape, problem.atoms, problem.dtype)
     basis = _orthogonalising(grid, draft.dictionary.atoms if draft and problem.white else None)
     data = yield from intake.take_data(grid, basis)
+    basis = data.basis
     if draft:
         yield from intake.take_atoms(grid, draft.dictionary.atoms, basis)
         offset = draft.dictionary.offset
@@ -87,7 +90,7 @@ def learn(problem: Problem, draft: Draft | None) -> Schedule[Fit]:
             draft.settled,
         )
     elif problem.atoms <= starts.MOST_SKETCHED:
-        start = yield from starts.sketched(problem, grid)
+        start = yield from starts.sketched(problem, grid, data.mean)
     else:
         first, found = yield from _searched(problem, grid, data)
         phase, settled = yield from _iterated(Iteration, first, data)
@@ -170,10 +173,11 @@ def _fit(phase: Iteration, settled: bool) -> Fit:
         atoms=None,
         atoms_var=None,
         offset=now.offset if now.basis is None else now.offset @ now.basis.T,
-        offset_var=offset_var * isinstance(matrix, Unknown),
+        offset_var=offset_var * bool(isinstance(matrix, Unknown) or now.offset.any()),
         prior=now.prior,
         channel=now.channel,
         blur=blur,
+        dead=np.flatnonzero(data.dead).tolist(),
         mismatch=None if isinstance(matrix, Unknown) else matrix.mismatch,
         anchored=None if now.scales is None else now.scales.var > 0,
         blocks=now,

@@ -47,27 +47,36 @@ def projected(rows: Array, i: int, width: int) -> Array:
     return rows @ normal(np.random.default_rng(i), (rows.shape[1], width), rows.dtype) / width**0.5
 
 
-def _sketch(stride: int, state: State, k: int, i: int) -> Parts:
-    return Parts({k: projected(state.get("y", i, k * stride)[:, ::stride].T, i, _WIDTH).T})
+def _rows(state: State, i: int, k: int, stride: int, mean: Parts) -> Array:
+    """Some samples of a block, with the mean for what is missing."""
+    rows = state.get("y", i, k)[:, ::stride].T
+    return np.where(np.isnan(rows), mean[i], rows)
 
 
-def _regress(grid: Grid, stride: int, readout: Array, state: State, j: int, i: int) -> _Regressed:
+def _sketch(stride: int, mean: Parts, state: State, k: int, i: int) -> Parts:
+    return Parts({k: projected(_rows(state, i, k * stride, stride, mean), i, _WIDTH).T})
+
+
+def _regress(
+    grid: Grid, stride: int, mean: Parts, readout: Array, state: State, j: int, i: int
+) -> _Regressed:
     total, start = np.zeros((1, 1), grid.dtype), 0
     readout = np.vstack([readout[grid.atoms[j]], readout[-1] / len(grid.atoms)])
     for k in grid.samples.blocks[::stride]:
-        rows = state.get("y", i, k)[:, ::stride].T
+        rows = _rows(state, i, k, stride, mean)
         total, start = total + readout[:, start : start + len(rows)] @ rows, start + len(rows)
     state.put("nominal", j, i, total[:-1])
     return _Regressed(Parts({j: energy(total[:-1], 1)}), Parts({i: total[-1]}))
 
 
-def sketched(problem: Problem, grid: Grid) -> Schedule[Start]:
+def sketched(problem: Problem, grid: Grid, offset: Array) -> Schedule[Start]:
     """The codes that the projection gives are those of the whole samples, and so give the atoms."""
     wanted, features = sketched_rows(problem.atoms), grid.features.length
     stride = max(round((grid.samples.length / wanted) ** 0.5), 1)  # in blocks, and within each
     cells = len(grid.samples.blocks[::stride]), len(grid.features)
+    mean = Parts({i: offset[grid.features[i]] for i in grid.features.blocks})
     sums = yield from once(
-        BlockSweep(partial(_sketch, stride), cells, grid.block_flops / stride, {})
+        BlockSweep(partial(_sketch, stride, mean), cells, grid.block_flops / stride, {})
     )
     rows = np.ascontiguousarray(sums.joined().T)
     pool = Pool(rows, len(rows), problem.atoms, np.random.default_rng(problem.seed))
@@ -79,7 +88,10 @@ def sketched(problem: Problem, grid: Grid) -> Schedule[Start]:
     gram[:-1, :-1] += draft.dictionary.channel.noise_var * _WIDTH * np.eye(problem.atoms)
     readout = np.linalg.inv(gram) @ codes.conj().T
     writes = {"nominal": grid.layout(grid.atoms, grid.features)}
-    step, flops = partial(_regress, grid, stride, readout), 2.0 * readout.size * grid.features.step
+    step, flops = (
+        partial(_regress, grid, stride, mean, readout),
+        2.0 * readout.size * grid.features.step,
+    )
     sums = yield from once(BlockSweep(step, (len(grid.atoms), len(grid.features)), flops, writes))
     noise_var = draft.dictionary.channel.noise_var * _WIDTH / features
     var = draft.var[:-1].mean(1) * _WIDTH / features

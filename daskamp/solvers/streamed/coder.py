@@ -1,13 +1,14 @@
 """Streamed's local step, and the Newton step on Φ that its sums give."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskamp.arrays import Array, Posterior, energy, squared
 from daskamp.operators import rotated
-from daskamp.solvers.coder import Coder, Dictionary, Evidence, Worst
+from daskamp.solvers.coder import BOLDEST, Coder, Dictionary, Evidence, Worst
 from daskamp.solvers.contract import tiles
+from daskamp.solvers.gaps import Gaps, rotate
 from daskamp.solvers.recursion import Recursion, Tile, variance_correction
 
 _OUTLIER = 2.5  # the misfit beyond which a sample's weight falls
@@ -30,6 +31,8 @@ class Residuals(NamedTuple):
     weight: Array
     trust: Array
     share: Array
+    beyond: Array  # weight · μs along any direction that the atoms do not span
+    seen: Array  # as in `Evidence`
 
 
 class StreamedCoder(Coder):
@@ -58,14 +61,15 @@ class StreamedCoder(Coder):
         return rows - self.dictionary.offset, np.ones(len(rows), rows.real.dtype)
 
     def _infer(self, centred: Array, recursion: Recursion, free: Array | None = None) -> Tile:
-        y = self.basis.conj().T @ centred.T
-        return recursion.run(y, self._start(y), free)
+        y, gaps = rotate(self.basis, centred.T)
+        return recursion.run(y, self._start(y, gaps), free, gaps)
 
-    def _start(self, y: Array) -> Posterior | None:
+    def _start(self, y: Array, gaps: Gaps | None) -> Posterior | None:
         """Ridge regression, if Φ is not wide: from zero, dense codes would converge only as 1/t."""
         if len(y) < len(self.dictionary.atoms):
             return None
-        power, noise = self.operator.power, self.dictionary.channel.noise_var
+        power = self.operator.power
+        noise = self.dictionary.channel.noise_var + (gaps.first_var if gaps else 0)
         prior_var = energy(y, 0) / power.sum()
         gain = prior_var / (power[:, None] * prior_var + noise)
         return Posterior(self.operator.matrix.conj().T @ (gain * y), noise * gain.mean(0))
@@ -107,41 +111,61 @@ class StreamedCoder(Coder):
         return doubt, prior.statistics(r, lanes.r_noise, weight)
 
     def _residuals(self, centred: Array, tile: Tile) -> Residuals:
-        noise, s = self.dictionary.channel.noise_var, tile.s
+        noise, s, gaps = self.dictionary.channel.noise_var + tile.lanes.gap_var, tile.s, tile.gaps
         s_var = 1 / (self.operator.power[:, None] * tile.lanes.x_var + noise)
         if self.outside:
-            s = np.vstack([s, (centred.T - self.basis @ tile.y) / noise])
+            s = np.vstack([s, ((gaps.filled if gaps else centred.T) - self.basis @ tile.y) / noise])
         precision = s_var.sum(0)
         misfit = energy(s, 0) / (precision + self.outside / noise)
         weight = outlier_weight(misfit)
         trust = weight * precision
         share = s_var @ weight / (trust.sum() if len(centred) else 1)
-        return Residuals(s * weight, float(misfit @ weight), weight, trust, share)
+        seen = gaps.seen.sum(1) if gaps else np.full(len(self.basis), len(centred))
+        return Residuals(
+            s * weight, float(misfit @ weight), weight, trust, share, weight / noise, seen
+        )
+
+    def _doubt_pull(self, found: Residuals, doubt: Array) -> Array:
+        """What the codes' variances take from the gradient. A feature gives as it was seen."""
+        pull = self.operator.matrix * np.outer(found.share, doubt)
+        if not np.ptp(found.seen):
+            return pull
+        whole = self.basis @ pull * (found.seen / found.seen.mean()).astype(doubt.dtype)[:, None]
+        pull = self.basis.conj().T @ whole
+        return np.vstack([pull, whole - self.basis @ pull]) if self.outside else pull
 
     def _tile_evidence(self, rows: Array) -> Evidence:
-        noise, (centred, always) = self.dictionary.channel.noise_var, self._centred(rows)
+        centred, always = self._centred(rows)
         tile = self._infer(centred, self.learner)
         lanes, x_square = tile.lanes, squared(tile.x)
-        pull, misfit, weight, trust, share = self._residuals(centred, tile)
+        pull, misfit, weight, trust, share, beyond, seen = found = self._residuals(centred, tile)
         doubt, statistics = self._code_sums(tile, weight, trust)
         gradient = np.column_stack([pull @ tile.x.conj().T, pull @ always])
-        gradient[: len(share), :-1] -= self.operator.matrix * np.outer(share, doubt)
+        taken = self._doubt_pull(found, doubt)
+        gradient[: len(taken), :-1] -= taken
         curvature = np.outer(share, np.append(x_square @ trust, always**2 @ trust))
-        energies = np.append(x_square @ weight, always**2 @ weight)
+        if self.outside:
+            curvature = np.vstack([curvature, np.append(x_square @ beyond, always**2 @ beyond)])
         worst = Worst.pick(lanes.r_noise, self.worst)
-        return Evidence(
+        return self._evidence(
+            tile,
+            weight,
             samples=len(rows),
             misfit=misfit,
             gradient=gradient,
-            curvature=np.vstack([curvature, energies / noise]) if self.outside else curvature,
-            energy=energies[:-1],
+            curvature=curvature,
+            energy=x_square @ weight,
             uses=clear_uses(x_square, lanes.r_noise),
             prior=statistics,
+            seen=seen,
             first=np.append(tile.x @ (always * trust), always**2 @ trust),
             worst=Worst(
                 self.worst, lanes.r_noise[worst], rows[worst], tile.s[:, worst].T @ self.basis.T
             ),
         )
+
+    def _evidence(self, tile: Tile, weight: Array, **sums: Any) -> Evidence:
+        return Evidence(**sums)
 
     def _precision(self, evidence: Evidence) -> Array:
         precision = evidence.curvature.copy()
@@ -163,10 +187,12 @@ class StreamedCoder(Coder):
         if self.outside:
             move += gradient[rank:] / precision[rank]
         move[:, -1] -= move[:, :-1] @ mean
-        return move.T
+        return move.T * np.minimum(evidence.scarcity, BOLDEST)
 
     def variance(self, evidence: Evidence) -> Array:
         share = squared(self.basis)
         if self.outside:
             share = np.column_stack([share, np.maximum(1 - share.sum(1), 0)])
-        return (share @ (1 / self._precision(evidence))).T
+        var = (share @ (1 / self._precision(evidence))).T * evidence.scarcity
+        var[:-1] = np.minimum(var[:-1], 1 / len(self.basis))
+        return var

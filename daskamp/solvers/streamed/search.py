@@ -10,6 +10,7 @@ from daskamp.priors import BernoulliGaussian
 from daskamp.solvers.atoms import change, nearest, prune, reseeded, topped_up
 from daskamp.solvers.coder import Dictionary, Evidence
 from daskamp.solvers.contract import Phase, Status, Sweep
+from daskamp.solvers.gaps import Gaps
 from daskamp.solvers.pool import Pool
 from daskamp.solvers.recursion import Tile
 from daskamp.solvers.refinement import batch_for_rare_atoms, batch_size
@@ -27,10 +28,10 @@ class Lens:
         stretch = variances + 0.5 * np.median(variances) + 1e-6
         stretch = np.sqrt(stretch * max(float(np.sum(variances / stretch)), 1e-3)) * pool.power**0.5
         self.inward, self.outward = directions.conj() / stretch, (directions * stretch).T
-        self.mean = pool.mean
+        self.pool, self.mean = pool, pool.mean
 
     def samples(self, rows: Array) -> Array:
-        return (rows - self.mean) @ self.inward
+        return self.pool.filled(rows - self.mean) @ self.inward
 
 
 class _SearchCoder(StreamedCoder):
@@ -43,7 +44,7 @@ class _SearchCoder(StreamedCoder):
         scale = 1 / np.sqrt(0.9 * energy(centred, 1) + 0.1)
         return centred * scale[:, None], scale
 
-    def _start(self, y: Array) -> None:
+    def _start(self, y: Array, gaps: Gaps | None) -> None:
         """From zero: a few steps then find only the strongest atoms, which is what is wanted."""
 
     def _code_sums(self, tile: Tile, weight: Array, trust: Array) -> tuple[Array, Array]:
