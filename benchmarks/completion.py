@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import processes, structured
+from benchmarks import peers, processes, structured
 from benchmarks.planted import _normal, _rng
 from benchmarks.timing import header, row, timed, verdict
 from daskamp import MatrixCompletion
@@ -59,12 +59,6 @@ def _cmfrec(table, **settings):
     return cmfrec.CMF(nthreads=1, verbose=False, **settings).fit(named)
 
 
-def _cmfrec_ratings(train, test):
-    """Its penalty was tuned on these held-out ratings."""
-    guess = _cmfrec(train, k=40, lambda_=15.0).predict(*test.iloc[:, :2].to_numpy().T)
-    return np.clip(guess, train.rating.min(), train.rating.max())
-
-
 def films(seeds):
     folder = Path(os.environ.get("DASKAMP_DATA", "absent"), "movielens")
     if not folder.exists():
@@ -78,7 +72,7 @@ def films(seeds):
     for seed in seeds:
         model, seconds = timed(MatrixCompletion(random_state=seed).fit, train)
         mean, var = model.posterior(test.userId, test.movieId)
-        guess, theirs = timed(_cmfrec_ratings, train, test)
+        guess, theirs = timed(peers.cmfrec_ratings, train, test)
         ours, other = (np.mean((found - test.rating) ** 2) ** 0.5 for found in (mean, guess))
         held = np.mean(abs(mean - test.rating) < 1.6449 * var**0.5)
         runs.append((ours, held, seconds / theirs))

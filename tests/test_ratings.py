@@ -201,6 +201,8 @@ def test_files_as_people_save_them(text, tmp_path):
         (SEMICOLONS + "4;10;3,5\n", "line 6, column rating: '3,5'"),
         ("a;b;1,250\nc;d;2\n", "line 1, column 3: '1,250' .* --decimal"),
         (PLAIN.encode("utf-16"), "not UTF-8"),
+        ("0.53,1.2,7\n-0.4,3.1,2\n", "line 1, column 1: '0.53' does not look like an id"),
+        (PLAIN.replace("user,item,rating", "0,1,2"), "line 1: 0, 1, 2 may be data"),
         ("user,item,rating\n", "no data"),
         ("\n\n", "is empty"),
         ("1,2\n3,4\n", "at least 3 columns"),

@@ -10,7 +10,6 @@ import pandas as pd
 
 from daskamp.arrays import Array, Posterior, squared
 from daskamp.channels import Outliers
-from daskamp.engine.arranging import in_order
 from daskamp.errors import InputError
 from daskamp.solvers.completion.entries import Entries
 from daskamp.storage.completions import Completion
@@ -113,10 +112,10 @@ def with_new_rows(found: Completion, data: Observations) -> Completion:
     if np.iscomplexobj(values) and not np.iscomplexobj(factors.rows.mean):
         raise InputError("The values cannot be complex here: the model is of real numbers.")
     known = (j := found.column_ids.positions(columns)) >= 0
-    entries = in_order(Entries(i[known], j[known], values[known]))
+    entries = Entries(i[known], j[known], values[known])
     return replace(
         found,
         factors=replace(factors, rows=factors.rows.joined(factors.folded(entries, len(new)))),
         row_ids=Ids(np.concatenate([found.row_ids.values, new]), "row"),
-        seen=np.concatenate([found.seen, entries.columns], dtype=np.int32),
+        seen=np.concatenate([found.seen, entries.columns_by_row()], dtype=np.int32),
     )

@@ -50,6 +50,11 @@ class Delimited:
         self._first_line, above = head[start][0], head[start - 1][1] if start else []
         header = above if sum(map(bool, above)) >= max(least_width, 2) else []
         header = (header + [""] * self._cells)[: self._cells] if header else []
+        if not header and self._cells > 2 and head[start][1] == list(map(str, range(self._cells))):
+            raise InputError(
+                f"{location}, line {self._first_line}: 0, 1, 2 may be data, or the numbers of the "
+                "columns. Delete it, or put a line of names above it."
+            )
         # Columns with nothing in them are margins, or the middle of a doubled delimiter.
         rows = [header] + [cells for _, cells in head[start:]]
         self._used = [n for n in range(self._cells) if any(any(row[n : n + 1]) for row in rows)]
@@ -197,16 +202,16 @@ def _first_data(head: list[Record], width: int, usual_names: Sequence[str]) -> i
     numeric = {column for column, count in counts.items() if 4 * count > len(rows)}
     full = [n for n, row in enumerate(rows) if len(row) >= width and sum(map(bool, row)) > 1]
     start = next((n for n in full if numeric <= numbers[n]), full[0] if full else 0)
+    later = {row[0] for row in rows[start + 1 :]}
     if not numeric:
-        return start + any(cell.casefold().startswith(tuple(usual_names)) and not any(
-            cell in row for row in rows[start + 1 :]) and not any(map(str.isdigit, cell))
-            for cell in rows[start][:1])  # fmt: skip
+        first = rows[start][0]
+        named = first.casefold().startswith(tuple(usual_names)) and not re.search(r"\d", first)
+        return start + (named and first not in later)
 
     def is_data(n: int) -> bool:
         """A faulty line of data must not pass for a header, and be lost."""
-        again = any(cell and cell == row[0] for row in rows[start:] for cell in rows[n][:1])
-        repeated = rows[n] in rows[start:]
-        return sum(map(bool, rows[n])) > 1 and bool(numeric & numbers[n] or again > repeated)
+        recurs = rows[n][0] in later - {""} and rows[n] not in rows[start:]
+        return sum(map(bool, rows[n])) > 1 and (bool(numeric & numbers[n]) or recurs)
 
     while start and is_data(start - 1):
         start -= 1

@@ -27,6 +27,7 @@ _MOST_COLUMNS = 12  # of a table whose first three are taken without being named
 _VALUE_NAMES = {"rating", "ratings", "value", "score", "stars"}
 _ID_NAMES = "user", "row", "customer", "item", "id"
 _ROUNDED_ID = r"^\d([.,]\d+)?E\+\d+$"  # as a spreadsheet shows a long number
+_FRACTION = r"^-?\d*\.\d*[1-9]\d*$|e[-+]\d"
 _WIDE = " For a matrix, pass an array with NaN, such as frame.to_numpy()."
 
 
@@ -62,7 +63,7 @@ class Observations:
         elif self.from_text:
             self._chosen = self._choose(source.names or [None] * source.width)
         else:
-            names = source.schema.names if hasattr(source, "schema") else source.columns
+            names = source.columns if hasattr(source, "iloc") else source.schema.names
             self._chosen = self._choose(list(names))
 
     def _open(self, data: Any, decimal: str | None) -> Any:
@@ -70,7 +71,7 @@ class Observations:
         if isinstance(data, pd.DataFrame | frames) or scipy.sparse.issparse(data):
             return data
         if isinstance(data, pa.Table):
-            return pyarrow.dataset.dataset(data)
+            return data.to_pandas()
         if not isinstance(data, str | os.PathLike):
             return Samples.open(data)
         self.location = folder = Folder.at(data)
@@ -137,14 +138,22 @@ class Observations:
         for cells in table.batches(self._chosen):
             coded = [pc.dictionary_encode(column) for column in cells[:2]]
             for column, part in zip(self._chosen, coded, strict=False):
-                odd = pc.match_substring_regex(part.dictionary, f"^$|{_ROUNDED_ID}")
-                for cell in part.dictionary.filter(odd).to_pylist():
-                    why = "is a rounded id. Save the ids as text." if cell else "is not an id."
-                    raise table.refusal(
-                        column, cell, why + " Fill it in, or delete it." * (not cell)
-                    )
+                self._check_ids(column, part.dictionary)
             values = [table.numbers(self._chosen[2], cells[2])] if cells[2:] else []
             yield *(part.to_pandas().array for part in coded), *values
+
+    def _check_ids(self, column: int, cells: Any) -> None:
+        faults = {"^$": "is not an id. Fill it in, or delete the line."}
+        faults[_ROUNDED_ID] = "is a rounded id. Save the ids as text."
+        numbers = pc.all(pc.match_substring_regex(cells, r"^[-+\d.,eE]*$")).as_py()
+        if numbers and self._named is None:
+            faults[_FRACTION] = (
+                "does not look like an id. Name the columns of row ids, column ids and values with "
+                "--columns (columns= in Python), or save a matrix as a .npy file."
+            )
+        for pattern, why in faults.items():
+            if len(odd := cells.filter(pc.match_substring_regex(cells, pattern))):
+                raise self._source.refusal(column, odd[0].as_py(), why)
 
     def _frames(self) -> Iterator[Any]:
         source = self._source
@@ -156,10 +165,13 @@ class Observations:
                 yield part.compute()
         else:
             names = [source.schema.names[column] for column in self._chosen]
-            options = {"batch_size": _AT_ONCE, "batch_readahead": 1, "fragment_readahead": 1}
             try:
-                for batch in source.to_batches(columns=names, **options):
-                    yield batch.to_pandas(ignore_metadata=True)
+                # A scan of the whole would read far ahead.
+                for part in (
+                    x for file in source.get_fragments() for x in file.split_by_row_group()
+                ):
+                    for batch in part.to_batches(source.schema, names, batch_size=_AT_ONCE):
+                        yield batch.to_pandas(ignore_metadata=True)
             except (pa.ArrowInvalid, OSError) as error:
                 raise InputError(f"{self.location} cannot be read: {error}") from None
 

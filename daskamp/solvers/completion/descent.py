@@ -12,7 +12,7 @@ from daskamp.solvers.completion import gauge
 from daskamp.solvers.completion.entries import Partition, layouts
 from daskamp.solvers.completion.iterate import Context, Iterate, Store
 from daskamp.solvers.completion.method import Method, Nodes, Setting, Totals
-from daskamp.solvers.completion.survey import PROBED, Units
+from daskamp.solvers.completion.survey import Units
 from daskamp.solvers.contract import BlockSweep, Parts, Phase, State, Status
 
 _FASTEST_FALL = 0.2  # of the noise, in a sweep
@@ -42,7 +42,7 @@ def _visit(
     entries = partition.read(state, block)
     entries = entries._replace(values=units.standard(entries.values))
     if old is None:
-        rows = Nodes.blank(entries.rows[-1] + 1, len(setting.row_prior.cov), partition.dtype)
+        rows = Nodes.blank(entries.rows.max() + 1, len(setting.row_prior.cov), partition.dtype)
     else:
         rows = Nodes.of_table(old.rows.get(state, block))
         rows = rows._replace(mean=pending.of_means(rows.mean)) if pending else rows
@@ -56,7 +56,7 @@ def _visit(
     new.memory.put(state, block, visit.memory)
     fitted, p, p_var = visit.evidence
     statistics = setting.channel.statistics(p[None], p_var[None], entries.values[None])
-    probe = Parts({block: fitted[:: max(partition.entries // PROBED, 1)].copy()})
+    probe = Parts({block: partition.probed(fitted)})
     return Totals(visit.census, visit.pulls, statistics, float(p_var.sum(dtype=float)), probe)
 
 

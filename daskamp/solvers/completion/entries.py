@@ -9,17 +9,32 @@ from daskamp.arrays import Array
 from daskamp.solvers.contract import Layout, State
 
 BLOCK_ENTRIES = 2**18
+TILE_ROWS = 256
+_PROBED = 8192  # entries that stand for them all
 _MOST_BLOCK_ENTRIES = 2**20
 _ROW_COST = 8  # a row's own work and memory, in entries
 _ENTRIES_A_COLUMN = 16  # in a block, so that its sums over columns cost little beside it
 
 
 class Entries(NamedTuple):
-    """Sorted by row, then column, then value. Rows are numbered from the block's first."""
+    """Rows are numbered from the block's first."""
 
     rows: Array
     columns: Array
     values: Array
+
+    def in_order(self) -> "Entries":
+        """By tile of rows, then by column: the tile stays in cache while the columns stream by."""
+        tile, row = np.divmod(self.rows.astype(np.int64), TILE_ROWS)
+        keys = (tile * 2**31 + self.columns) * TILE_ROWS + row
+        order = np.argsort(keys)
+        same = np.diff(keys[order]) == 0
+        tied = np.append(same, False) | np.append(False, same)  # pairs that occur twice
+        order[tied] = (some := order[tied])[np.lexsort((self.values[some], keys[some]))]
+        return Entries(*(part[order] for part in self))
+
+    def columns_by_row(self) -> Array:
+        return np.sort(self.rows.astype(np.int64) * 2**31 + self.columns) % 2**31
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,13 @@ class Partition:
     @property
     def entries(self) -> int:
         return int(self.entry_starts[-1])
+
+    def probed(self, values: Array) -> Array:
+        """A block's share of the probe. The golden ratio's steps follow no pattern in the data."""
+        steps = np.arange(min(-(-len(values) * _PROBED // self.entries), len(values)))
+        if len(steps) == len(values):
+            return values.copy()
+        return values[(steps * 0.6180339887498949 % 1 * len(values)).astype(int)]
 
     def per_row(self, name: str, width: int, dtype: Any = None) -> "Ragged":
         return Ragged(name, np.diff(self.row_starts), width, np.dtype(dtype or self.dtype))

@@ -1,5 +1,6 @@
 """Many small Hermitian matrices, each kept as its lower triangle, row after row."""
 
+from functools import cache
 from math import isqrt
 from typing import Any
 
@@ -30,7 +31,12 @@ def unpacked(triangles: Array) -> Array:
 
 
 def diagonal(triangles: Array) -> Array:
-    return triangles[..., np.cumsum(np.arange(1, isqrt(2 * triangles.shape[-1]) + 1)) - 1].real
+    return triangles[..., _on_diagonal(isqrt(2 * triangles.shape[-1]))].real
+
+
+@cache
+def _on_diagonal(order: int) -> Array:
+    return np.cumsum(np.arange(1, order + 1)) - 1
 
 
 @kernel

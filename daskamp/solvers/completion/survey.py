@@ -11,8 +11,6 @@ from daskamp.channels import Outliers
 from daskamp.solvers.completion.entries import Partition
 from daskamp.solvers.contract import BlockSweep, Parts, Phase, State, Status, Sums
 
-PROBED = 8192  # entries, evenly spread, that stand for them all
-
 
 @dataclass(frozen=True)
 class Units:
@@ -39,9 +37,8 @@ class _Look(Sums):
 def _look(partition: Partition, state: State, block: int, _: int) -> _Look:
     values = partition.read(state, block).values
     wide = values.astype(np.result_type(values, float))
-    probe = values[:: max(partition.entries // PROBED, 1)].copy()
     moments = np.array([[len(wide)], [wide.mean()], [wide.var()]])
-    return _Look(Parts({block: probe}), Parts({block: moments}))
+    return _Look(Parts({block: partition.probed(values)}), Parts({block: moments}))
 
 
 class Survey(Phase):

@@ -7,8 +7,9 @@ import numpy as np
 
 from daskamp.arrays import Array, squared
 from daskamp.channels import Channel, Outliers
+from daskamp.compiled import kernel
 from daskamp.solvers.completion import packed
-from daskamp.solvers.completion.entries import Entries
+from daskamp.solvers.completion.entries import TILE_ROWS, Entries
 from daskamp.solvers.completion.method import (
     Columns,
     Evidence,
@@ -22,7 +23,6 @@ from daskamp.solvers.completion.population import Census, Population
 from daskamp.solvers.completion.products import accumulate, gathered, predicted, regressors
 from daskamp.solvers.contract import Sums
 
-_TILE_NUMBERS = 2**16  # in the covariances of a tile of rows, which then stay in a core's cache
 _MOST_LEVERAGE = 0.9
 _LEAST_BORROWED = 10  # the entries' worth by which a node's noise leans on the usual level
 
@@ -31,7 +31,7 @@ _LEAST_BORROWED = 10  # the entries' worth by which a node's noise leans on the 
 class _Pulls(Sums):
     moments: Array  # Σ weight · the partner's moments
     linear: Array  # Σ weight · (y - the partner's offset) · conj(its regressors)
-    energies: Array  # Σ 1, q and q², where q is an entry's squared residual over the row's noise
+    energies: Array
 
 
 class Partners(NamedTuple):
@@ -64,13 +64,22 @@ def left_out(fitted: Array, var: Array, weight: Array, level: Array, values: Arr
     return Evidence(fitted, values - distance, var / (kept * level))
 
 
-def _energies(nodes: Array, energy: Array, count: int) -> Array:
-    return np.stack([np.bincount(nodes, part, count) for part in (None, energy, energy**2)])
+@kernel
+def _energies(nodes: Any, energy: Any, levels: Any) -> Any:
+    """Σ 1, q and q² for each node, where q is an entry's energy without the node's own level."""
+    sums = np.zeros((len(levels), 3))
+    for entry in range(len(nodes)):
+        node = np.uint32(nodes[entry])
+        q = energy[entry] * levels[node]
+        sums[node, 0] += 1
+        sums[node, 1] += q
+        sums[node, 2] += q * q
+    return sums
 
 
 def _noise_levels(energies: Array) -> Array:
     """Each node's mean energy, shrunk towards 1 by as much of their spread as chance explains."""
-    counts, sums, squares = energies
+    counts, sums, squares = energies.T
     usual = max(sums.sum() / counts.sum(), 1e-100)
     chance = max(squares.sum() / counts.sum() / usual**2 - 1, 1e-6)
     spread = (np.sum((sums / usual - counts) ** 2 / counts) - chance * len(counts)) / counts.sum()
@@ -147,14 +156,13 @@ class Variational(Method):
         weight = weights(setting.channel, evidence, values) / level
         energy = weight * (squared(values - fitted) + var)
         weight *= setting.boldness
-        own = _energies(i, energy * rows.noise[i], len(counts))
-        theirs = _energies(j, energy * partners.noise[j], len(partners.mean))
+        own, theirs = _energies(i, energy, rows.noise), _energies(j, energy, partners.noise)
         linear = linear_sums(len(counts), entries, weight, partners.mean)
         solver, width = Solver(setting.row_prior, counts, linear), columns.moments.shape[1]
-        starts, step = np.append(0, np.cumsum(counts)), max(_TILE_NUMBERS // width // 32, 1) * 32
+        starts = np.append(0, np.cumsum(counts))
         tiles, covs, pulled = [], np.zeros(()), np.zeros_like(columns.moments)
-        for first in range(0, len(counts), step):
-            tile = slice(first, min(first + step, len(counts)))
+        for first in range(0, len(counts), TILE_ROWS):
+            tile = slice(first, min(first + TILE_ROWS, len(counts)))
             span = slice(starts[tile.start], starts[tile.stop])
             local, sums = i[span] - first, np.zeros((tile.stop - first, width), values.dtype)
             accumulate(sums, local, j[span], weight[span], columns.moments)
