@@ -16,7 +16,7 @@ from test_pipelines import PIPELINES, outside_data
 
 import daskamp
 from benchmarks import structured
-from benchmarks.completion import as_table, error_db, planted
+from benchmarks.completion import as_table, error_db, planted, planted_ratings
 from daskamp import ConvergenceWarning, InputError, MatrixCompletion
 from daskamp.arrays import normal
 from daskamp.channels import GaussianNoise, Outliers, Quantised
@@ -116,6 +116,14 @@ def test_amp_hands_over_when_it_diverges():
     model = MatrixCompletion(method="amp").fit(data)
     assert (model.method_, model.stop_reason_) == ("variational", "converged")
     assert np.median(abs(model.denoise().mean - clean)) < 1e-4
+
+
+def test_rows_of_few_entries_in_several_tiles():
+    table = planted_ratings(30_000, 2500, 300, rank=3)
+    model = MatrixCompletion().fit(table)
+    mean = model.predict(table.user, table.item)
+    assert (model.rank_, model.method_) == (3, "variational")
+    assert np.mean((mean - table.clean) ** 2) < 0.25 / 3  # a third of the noise
 
 
 def test_outliers_are_removed_and_named():

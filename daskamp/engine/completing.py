@@ -22,7 +22,7 @@ from daskamp.engine.plan import Resources, size
 from daskamp.engine.progress import Progress
 from daskamp.engine.schedulers import active_client
 from daskamp.errors import InputError
-from daskamp.solvers.completion.entries import layouts
+from daskamp.solvers.completion.entries import TILE_ROWS, layouts
 from daskamp.solvers.completion.factors import Factors, Side
 from daskamp.solvers.completion.method import Method, Nodes
 from daskamp.solvers.completion.schedule import Outcome, Problem, complete
@@ -108,7 +108,9 @@ def _afford(data: Arranged, resources: Resources, method: Method, rank: int) -> 
     partition, item = data.partition, data.partition.dtype.itemsize
     columns = len(data.columns.ids) * method.width(rank) * item
     block = 24 * item * np.diff(partition.entry_starts).max()
-    block += 12 * max(item, 8) * (rank + 1) * np.diff(partition.row_starts).max()
+    rows = np.diff(partition.row_starts).max()
+    block += 12 * max(item, 8) * (rank + 1) * rows
+    block += 4 * item * method.width(rank) * min(rows, TILE_ROWS)
     # The columns are held as sent and as decoded; each task has its own sums and a running total.
     needed = (
         _LIBRARIES + 2 * columns + min(resources.threads, partition.blocks) * (4 * columns + block)

@@ -19,6 +19,7 @@ _FASTEST_FALL = 0.2  # of the noise, in a sweep
 _LEAST_DAMPING = 0.4
 _BOLDNESS = 3.0
 _LEAST_GAIN = 30  # entries' worth of error that a factor must explain; chance explains fewer
+_FADING = 0.9  # a factor that keeps less of its energy in a sweep is dying
 _CLEAR_SUPPORT = 0.4  # a new factor that reaches this needs no further trial
 _DIVERGED = 10  # the factor by which the error has risen above its least
 _PATIENCE = 20  # sweeps without a new least error, after which it only wanders
@@ -66,7 +67,7 @@ class Descent(Phase):
     def __init__(self, aim: Aim, context: Context, iterate: Iterate) -> None:
         self.name, self.aim, self.context, self.iterate = aim.name, aim, context, iterate
         self.damping, self.done, self.diverged = aim.damping, 0, False
-        self.least_error, self.stalled = np.inf, 0
+        self.least_error, self.stalled, self.weakest = np.inf, 0, 0.0
         self.probe: Array | None = None
 
     @property
@@ -117,12 +118,13 @@ class Descent(Phase):
         if judged and not alive.all() and not self.diverged:
             now = now.changed(rows.keeping(alive), columns.keeping(alive))
         self.iterate, self.probe = now, probe
-        steady = change < aim.tolerance and abs(error / old.error - 1) < 10 * aim.tolerance
-        clear = (
-            0 < aim.grace <= self.done and not aim.bold and bool((support > _CLEAR_SUPPORT).all())
-        )
-        wanders = self.stalled >= _PATIENCE
-        settled = (judged and (steady or wanders or self.exact)) or clear or self.done == aim.sweeps
+        # A dying factor hardly moves the predictions, but the rank is not known until it has gone.
+        weakest = float(energy.min(initial=np.inf))
+        fading, self.weakest = weakest < _FADING * self.weakest, weakest
+        steady = max(change, abs(error / old.error - 1) / 10) < aim.tolerance and not fading
+        clear = 0 < aim.grace <= self.done and not aim.bold and all(support > _CLEAR_SUPPORT)
+        ended = steady or self.stalled >= _PATIENCE or self.exact
+        settled = (judged and ended) or clear or self.done == aim.sweeps
         noise_var = channel.noise_var * self.context.units.scale**2
         return Status(settled or self.diverged, change, noise_var)
 

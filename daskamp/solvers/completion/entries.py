@@ -9,7 +9,7 @@ from daskamp.arrays import Array
 from daskamp.solvers.contract import Layout, State
 
 BLOCK_ENTRIES = 2**18
-TILE_ROWS = 256
+TILE_ROWS = 1024
 _PROBED = 8192  # entries that stand for them all
 _MOST_BLOCK_ENTRIES = 2**20
 _ROW_COST = 8  # a row's own work and memory, in entries
