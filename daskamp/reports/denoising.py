@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from daskamp.arrays import Array, Posterior
+from daskamp.reports.tiles import mosaic
 
 
 def psnr(image: Array, truth: Array) -> float:
@@ -13,18 +14,10 @@ def psnr(image: Array, truth: Array) -> float:
     return float(10 * np.log10(255**2 / np.mean((image - truth) ** 2)))
 
 
-def _mosaic(atoms: Array) -> Array:
-    size, across = math.isqrt(atoms.shape[1]), math.ceil(math.sqrt(len(atoms)))
-    cells = np.full((across**2, size + 1, size + 1), np.nan)
-    cells[: len(atoms), 1:, 1:] = (atoms / np.abs(atoms).max(1)[:, None]).reshape(-1, size, size)
-    rows = cells.reshape(across, across, size + 1, size + 1).swapaxes(1, 2)
-    return rows.reshape(across * (size + 1), -1)
-
-
 def denoising_figure(atoms: Array, noisy: Array, posterior: Posterior, truth: Array) -> Figure:
     figure = Figure(figsize=(14, 3.8), dpi=100, layout="constrained")
     panels = figure.subplots(1, 4)
-    panels[0].imshow(_mosaic(atoms), cmap="gray")
+    panels[0].imshow(mosaic(atoms, (math.isqrt(atoms.shape[1]),) * 2), cmap="gray")
     panels[0].set_title(f"{len(atoms)} learned atoms")
     for panel, name, image in (panels[1], "Noisy", noisy), (panels[2], "Denoised", posterior.mean):
         panel.imshow(image, cmap="gray", vmin=0, vmax=255)
