@@ -5,7 +5,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import calibration, recovery, scale, structures
+from benchmarks import calibration, completion, recovery, scale, structures
 from benchmarks.dictionaries import beside_spams, other_types
 from benchmarks.inner_loop import inner_loop
 from benchmarks.interfaces import interfaces
@@ -32,6 +32,10 @@ ALL = {
     "inpainting": inpainting,
     "linked": structures.linked,
     "imperfect": structures.imperfect,
+    "films": completion.films,
+    "completion": completion.noise_free,
+    "robust": completion.robust,
+    "many-ratings": completion.many_ratings,
     "interfaces": interfaces,
 }
 

@@ -145,7 +145,7 @@ def many_ratings(seeds):
             table.iloc[:, :3].to_parquet(Path(folder, "ratings.parquet"))
             job = f"complete ratings.parquet -o m.zarr --workers 2 --memory {MEMORY:.0f}"
             usage = processes.daskamp(job, folder)
-        assert re.match(rf"Rank {model.rank_} ", usage.output)
+        assert re.search(rf"Rank {model.rank_} ", usage.output)
         times.append(seconds)
         peaks.append(usage.worker)
         cells = f"{usage.seconds:.0f}", f"{usage.worker / 1e6:.0f}", f"{usage.client / 1e6:.0f}"

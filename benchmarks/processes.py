@@ -51,4 +51,4 @@ def run(arguments, folder, kill_after=None):
 
 
 def daskamp(command, folder, kill_after=None):
-    return run(["-m", "daskamp", *command.split(), "-q"], folder, kill_after)
+    return run(["-m", "daskamp", *command.split()], folder, kill_after)

@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from daskamp.errors import ConvergenceWarning, InputError
+from daskamp.errors import ConvergenceWarning, FitError, InputError
 
 if TYPE_CHECKING:
-    from daskamp import channels, design, images, operators, priors, theory
+    from daskamp import channels, design, images, operators, priors, reports, theory
     from daskamp.arrays import Posterior
     from daskamp.estimators.calibration import Calibration
     from daskamp.estimators.dictionary_learning import DictionaryLearning
+    from daskamp.estimators.files import export, read
     from daskamp.estimators.loading import load
     from daskamp.estimators.matrix_completion import MatrixCompletion
     from daskamp.estimators.recovery import Recovery, recover
@@ -18,17 +19,21 @@ __all__ = [
     "Calibration",
     "ConvergenceWarning",
     "DictionaryLearning",
+    "FitError",
     "InputError",
     "MatrixCompletion",
     "Posterior",
     "Recovery",
     "channels",
     "design",
+    "export",
     "images",
     "load",
     "operators",
     "priors",
+    "read",
     "recover",
+    "reports",
     "theory",
 ]
 
@@ -36,6 +41,8 @@ __all__ = [
 _HOMES = {
     "DictionaryLearning": "estimators.dictionary_learning",
     "Calibration": "estimators.calibration",
+    "export": "estimators.files",
+    "read": "estimators.files",
     "load": "estimators.loading",
     "MatrixCompletion": "estimators.matrix_completion",
     "Posterior": "arrays",

@@ -2,7 +2,7 @@
 # From daskamp's folder: docker build -f deploy/Dockerfile -t daskamp .
 FROM python:3.11-slim
 
-COPY pyproject.toml README.md /src/
+COPY pyproject.toml README.md LICENSE /src/
 COPY daskamp /src/daskamp
 RUN pip install --no-cache-dir "/src[cluster,remote,images]"
 COPY deploy/dask.yaml /etc/dask/dask.yaml

@@ -9,7 +9,7 @@ import daskamp
 
 given, rng = options(__doc__)
 atoms = rng.standard_normal((64, 40))
-on = np.repeat(rng.random((12_000, 16)) < 0.18, 4, axis=1)
+on = np.repeat(rng.random((12_000, 16)) < 0.26, 4, axis=1)
 data = (on * rng.laplace(size=on.shape)) @ atoms + 0.15 * rng.standard_normal((12_000, 40))
 
 models = {

@@ -1,3 +1,5 @@
+import re
+
 import dask
 import numpy as np
 import pytest
@@ -238,7 +240,7 @@ def damaged_files(rng, tmp_path, monkeypatch):
 
 
 def run_inpaint(arguments):
-    return CliRunner().invoke(inpaint, [*arguments.split(), "--quiet"], catch_exceptions=False)
+    return CliRunner().invoke(inpaint, arguments.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -279,8 +281,9 @@ def test_transparency_outside_the_mask_is_kept(damaged_files):
 )
 @pytest.mark.usefixtures("damaged_files")
 def test_the_inpaint_command_refuses(arguments, cause):
-    with pytest.raises(InputError, match=cause):
-        run_inpaint(arguments)
+    done = run_inpaint(arguments)
+    assert done.exit_code == 2
+    assert re.search(cause, done.stderr)
 
 
 def test_the_inpainting_pipeline(tmp_path):

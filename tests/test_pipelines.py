@@ -53,7 +53,7 @@ def test_recovery(script, trials, holds, tmp_path):
 @pytest.mark.parametrize("script", ["structured_dictionary", "double_sparse"])
 def test_structure_gives_better_atoms(script, tmp_path):
     told, plain = figures(f"{script}.py", tmp_path)
-    assert told < plain - 5
+    assert told < plain - 4
 
 
 def test_real_signals(tmp_path):

@@ -30,9 +30,7 @@ def predictions(data, **options):
 
 
 def command(*arguments):
-    return CliRunner().invoke(
-        main, ["complete", *map(str, arguments), "-q"], catch_exceptions=False
-    )
+    return CliRunner().invoke(main, ["complete", *map(str, arguments)], catch_exceptions=False)
 
 
 def test_held_out_ratings_are_predicted_with_honest_intervals(fitted):
@@ -241,7 +239,7 @@ def test_the_command_writes_sheets_whose_ids_stay_text(tmp_path, monkeypatch):
     (tmp_path / "pairs.csv").write_text("user,item\nu5,=7+1\n<b>,=7+1\n")
     sheets = "--pairs pairs.csv --predictions p.csv --recommendations top.csv --top 3"
     done = command(*f"r.csv -o m.zarr --channel outliers --outliers o.csv {sheets}".split())
-    assert (done.exit_code, done.output[:12]) == (0, "Rank 2 from ")
+    assert (done.exit_code, done.stdout[:12]) == (0, "Rank 2 from ")
     model, asked, top = daskamp.load("m.zarr"), pd.read_csv("p.csv"), pd.read_csv("top.csv")
     assert asked[["row", "column"]].values.tolist() == [["u5", "'=7+1"], ["<b>", "'=7+1"]]
     mean, var = model.posterior(["u5", "<b>"], "=7+1")
@@ -257,9 +255,9 @@ def test_the_command_writes_sheets_whose_ids_stay_text(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("-o r.csv", "overlaps the input"),
-        ("-o m.zarr --recommendations r.csv --overwrite", "overlaps"),
-        ("-o m.zarr --recommendations kept.csv", "already exists"),
+        ("-o r.csv", "is a zarr store"),
+        ("-o m.zarr --recommendations r.csv --overwrite", "is the input"),
+        ("-o m.zarr --recommendations kept.csv", "exists"),
         ("-o m.zarr --predictions p.csv", "go together"),
         ("-o m.zarr --outliers o.csv", "--channel outliers"),
         ("-o m.zarr --columns user,film,rating", "film"),
@@ -277,5 +275,5 @@ def test_the_command_refuses_before_any_work(arguments, cause, tmp_path, monkeyp
 def test_the_command_warns_of_pure_noise(tmp_path, rng):
     np.save(tmp_path / "noise.npy", rng.standard_normal((90, 70)))
     done = command(tmp_path / "noise.npy", "-o", tmp_path / "m.zarr")
-    assert "unidentified" in done.stdout
+    assert (done.exit_code, "unidentified" in done.stdout) == (3, True)
     assert "look like noise" in done.stderr

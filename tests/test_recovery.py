@@ -275,7 +275,7 @@ def test_the_command_streams_to_a_store(batch, tmp_path, monkeypatch):
 
     def run(options):
         return CliRunner().invoke(
-            main, f"recover {options} --phi phi.npz -q".split(), catch_exceptions=False
+            main, f"recover {options} --phi phi.npz".split(), catch_exceptions=False
         )
 
     assert "700 signals" in run("y.zarr -o x --workers 2").output

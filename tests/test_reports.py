@@ -94,7 +94,7 @@ def stores(good, tmp_path_factory):
 def written(stores, tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "new" / "page.html"
     arguments = [stores[0], "--data", stores[1], "-o", str(path), "--shape", "4x6"]
-    return path, CliRunner().invoke(command, arguments, standalone_mode=False)
+    return path, CliRunner().invoke(command, [*arguments, "--json"])
 
 
 @pytest.fixture(scope="module")
@@ -239,8 +239,8 @@ def test_completion(ratings, rng, tmp_path):
     model.save(store := tmp_path / "model.zarr")
     held_out[["rating", "item", "user"]].to_csv(table := tmp_path / "held.csv", index=False)
     options = ["--data", table, "--columns", "user,item,rating", "-o", tmp_path / "page.html"]
-    result = CliRunner().invoke(command, [*map(str, [store, *options])], standalone_mode=False)
-    assert result.return_value["headline"] == "You can trust this fit"
+    result = CliRunner().invoke(command, [*map(str, [store, *options]), "--json"])
+    assert json.loads(result.stdout)["headline"] == "You can trust this fit"
     page = Page((tmp_path / "page.html").read_text("utf-8"))
     assert all(name in page.all("img")[0]["alt"] for name in IDS[:3])
     assert not page.all("b")
@@ -322,18 +322,18 @@ def test_bad_input_is_named(good, call, message):
         call(good)
 
 
-def test_the_command_returns_a_summary_and_prints_nothing(written):
+def test_the_command_gives_its_verdict_as_json(written):
     path, result = written
-    summary = json.loads(json.dumps(result.return_value))
-    assert (summary["output"], summary["verdict"], result.output) == (str(path), "trust", "")
-    assert all(reason["finding"] in summary["text"] for reason in summary["reasons"])
+    summary = json.loads(result.stdout)
+    assert (summary["wrote"], summary["verdict"]) == ([str(path)], "trust")
+    assert all(reason["finding"] for reason in summary["reasons"])
 
 
 def test_the_command_cuts_data_as_learn_does(stores, tmp_path):
     np.save(tmp_path / "turned.npy", DATA[:200].T)
     options = ["--data", f"{tmp_path}/turned.npy", "--sample-axis", "1", "-o", f"{tmp_path}/a.html"]
-    result = CliRunner().invoke(command, [stores[0], *options], standalone_mode=False)
-    assert result.return_value["headline"] == "You can trust this fit"
+    result = CliRunner().invoke(command, [stores[0], *options, "--json"])
+    assert json.loads(result.stdout)["headline"] == "You can trust this fit"
 
 
 def test_the_page_stands_alone_and_names_stay_text(written):

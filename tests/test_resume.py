@@ -34,7 +34,7 @@ def inputs(tmp_path_factory):
     """Data for a run of several seconds, and the result of a run that nothing disturbed."""
     folder, problem = (
         tmp_path_factory.mktemp("inputs"),
-        planted.calibration(40, 64, 6, 600_000, 30, -10),
+        planted.calibration(40, 64, 6, 320_000, 30, -10),
     )
     zarr.create_array(folder / "data.zarr", data=problem.data, chunks=(5000, 40), compressors=None)
     np.save(folder / "nominal.npy", problem.nominal.T)
@@ -242,7 +242,7 @@ def test_a_pass_resumes_in_its_middle(inputs, monkeypatch, tmp_path):
         model.fit_to_store(inputs / "data.zarr", tmp_path / "m")
     with counted(monkeypatch, Coder, "evidence") as again:
         model.fit_to_store(inputs / "data.zarr", tmp_path / "m")
-    assert sum(len(rows) for _, rows in again) < 600_000 / 4
+    assert sum(len(rows) for _, rows in again) < 320_000 / 4
     np.testing.assert_array_equal(model.phi_, daskamp.load(inputs / "whole").phi_)
 
 

@@ -1,37 +1,34 @@
 """The `daskamp` command. Each command imports what it needs only when it runs."""
 
-from typing import Any
-
 import click
 
 from daskamp.cli.certificates import certificates
 from daskamp.cli.complete import complete
 from daskamp.cli.demo import demo
 from daskamp.cli.denoise import denoise
+from daskamp.cli.files import convert, export
+from daskamp.cli.inpaint import inpaint
 from daskamp.cli.jobs import calibrate, learn, plan
 from daskamp.cli.recover import recover
-from daskamp.errors import InputError
+from daskamp.cli.report import report
 
-
-class _BadInput(click.ClickException):
-    exit_code = 2
-
-
-class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except InputError as error:
-            raise _BadInput(str(error)) from None
-        except OSError as error:
-            raise click.ClickException(str(error)) from None
+_JOBS = learn, calibrate, recover, complete, denoise, inpaint
 
 
 @click.group(
-    cls=_Commands,
-    commands=[learn, calibrate, recover, complete, plan, denoise, demo, certificates],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[*_JOBS, report, convert, export, plan, demo, certificates],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="daskamp")
 def main() -> None:
-    """Learn dictionaries, calibrate, recover signals and complete matrices, with error bars."""
+    """Learn dictionaries, calibrate instruments and recover signals, with error bars.
+
+    \b
+    daskamp learn measurements/ -n 20 -o model.zarr
+    daskamp report model.zarr --data measurements/
+    daskamp export model.zarr -o model.mat
+
+    \b
+    Exit codes: 0 done; 1 the system failed, as with a full disk; 2 bad input;
+    3 the fit failed, and what was written is not to be trusted; 130 interrupted.
+    """

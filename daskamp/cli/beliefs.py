@@ -68,7 +68,7 @@ def beliefs(
     noise_var: float | None,
 ) -> tuple[Any, Any]:
     from daskamp import channels, priors
-    from daskamp.storage.readers import open_vector
+    from daskamp.storage.sources import open_vector
 
     if sum(map(bool, (prior, alphabet, groups, tree))) > 1:
         raise InputError("Give only one of --prior, --alphabet, --groups and --tree.")

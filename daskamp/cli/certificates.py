@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from daskamp.cli.outcomes import Summary, summarised
+
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
@@ -13,7 +15,8 @@ import click
     default=365,
     help="How long they are valid; 365 by default.",
 )
-def certificates(folder: Path, days: int) -> None:
+@summarised
+def certificates(folder: Path, days: int) -> Summary:
     """Write a cluster's TLS certificates to FOLDER.
 
     The scheduler, the workers and the client each get a certificate and a private key, signed by a
@@ -27,4 +30,5 @@ def certificates(folder: Path, days: int) -> None:
     from daskamp.engine.tls import write_certificates
 
     expiry = write_certificates(folder, days)
-    click.echo(f"Wrote certificates to {folder}, valid until {expiry:%Y-%m-%d}")
+    text = f"Wrote certificates to {folder}, valid until {expiry:%Y-%m-%d}"
+    return {"text": text, "wrote": [folder], "expires": expiry.isoformat()}

@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
-from daskamp.cli.jobs import report
+from daskamp.cli.jobs import model_summary
+from daskamp.cli.options import Where
+from daskamp.cli.outcomes import Summary, shows_progress, summarised, wrote
 from daskamp.errors import InputError
 from daskamp.extras import require
 
@@ -23,32 +25,43 @@ _SIZE, _ATOMS = 10, 256
     help="An empty or new folder. By default daskamp-demo, numbered if that exists.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed; 0 by default.")
-def demo(output: Path | None, seed: int) -> None:
-    """Learn from photographs on two workers, then denoise another."""
+@summarised
+def demo(output: Path | None, seed: int) -> Summary:
+    """Learn from photographs on two workers, then denoise another.
+
+    \b
+    daskamp demo
+    """
     import numpy as np
 
-    from daskamp import DictionaryLearning, images
-    from daskamp.engine.cluster import local_cluster
+    from daskamp import DictionaryLearning, images, reports
+    from daskamp.engine.progress import Progress
 
-    for module in ("skimage", "matplotlib", "distributed"):
-        require(module, "all")
+    for module in ("skimage", "matplotlib", "jinja2", "distributed"):
+        require(module, "demo")
     from daskamp.reports.denoising import denoising_figure, psnr
 
     folder = _new_folder(output)
     store = _store_patches(folder / "patches.zarr")
     clean = _photograph(_TEST)
     noisy = clean + _SIGMA * np.random.default_rng([seed, 1]).standard_normal(clean.shape)
-    model = DictionaryLearning(_ATOMS, random_state=seed, progress=True)
-    with local_cluster(workers=2):
-        click.echo("Learning on a local cluster of 2 workers. A first run also compiles.")
-        report(model.fit_to_store(store, folder / "model.zarr"))
-        posterior = images.denoise(noisy, model, random_state=seed, progress=True)
-    click.echo(
-        f"PSNR of '{_TEST}', which was not learned from: {psnr(noisy, clean):.2f} dB before, "
-        f"{psnr(posterior.mean, clean):.2f} dB after"
+    model = DictionaryLearning(_ATOMS, random_state=seed, progress=shows_progress())
+    Progress(model.progress).note(
+        f"Learning from the patches of {len(_TRAINING)} photographs, in {store}, on a local "
+        "cluster of 2 workers. A first run also compiles."
     )
-    denoising_figure(model.components_, noisy, posterior, clean).savefig(folder / "demo.png")
-    click.echo(f"Wrote {folder / 'demo.png'} and {folder / 'model.zarr'}")
+    paths = [folder / name for name in ("demo.png", "report.html", "model.zarr")]
+    with Where(2, None, None, None).cluster():
+        summary = model_summary(model.fit_to_store(store, paths[2]))
+        posterior = images.denoise(noisy, model, random_state=seed, progress=model.progress)
+    denoising_figure(model.components_, noisy, posterior, clean).savefig(paths[0])
+    reports.report(model, paths[1], store)
+    before, after = psnr(noisy, clean), psnr(posterior.mean, clean)
+    summary["text"] += (
+        f"\nPSNR of '{_TEST}', which was not learned from: "
+        f"{before:.2f} dB before, {after:.2f} dB after"
+    )
+    return wrote({**summary, "psnr_before": before, "psnr_after": after}, *paths)
 
 
 def _new_folder(given: Path | None) -> Path:
@@ -62,7 +75,7 @@ def _new_folder(given: Path | None) -> Path:
 
 def _photograph(name: str) -> Any:
     """One of the photographs that scikit-image ships, in grey levels from 0 to 255."""
-    skimage = require("skimage", "all")
+    skimage = require("skimage", "demo")
     image = getattr(skimage.data, name)()
     return (255 * skimage.color.rgb2gray(image) if image.ndim == 3 else image).astype("float32")
 
@@ -75,5 +88,4 @@ def _store_patches(path: Path) -> str:
     store = zarr.create_array(path, shape=(0, _SIZE**2), chunks=(16384, _SIZE**2), dtype="float32")
     for name in _TRAINING:
         store.append(images.patches(_photograph(name), _SIZE, stride=2))
-    click.echo(f"Cut {len(_TRAINING)} photographs into {store.shape[0]:,} patches, in {path}")
     return str(path)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from daskamp.cli.options import Where, job_options
+from daskamp.cli.outcomes import Summary, shows_progress, wrote
 from daskamp.cli.pictures import checked_outputs, picture_options, write_outputs
 
 
@@ -19,9 +20,9 @@ from daskamp.cli.pictures import checked_outputs, picture_options, write_outputs
 @job_options
 def denoise(
     image: Path, output: Path, variance: Path | None, model: str | None, sigma: float | None,
-    where: Where, seed: int, overwrite: bool, quiet: bool,
-) -> None:  # fmt: skip
-    """Remove white noise from IMAGE, a grey or colour picture or a .npy file.
+    where: Where, seed: int, overwrite: bool,
+) -> Summary:  # fmt: skip
+    """Remove white noise from IMAGE, a grey or colour picture or an array.
 
     \b
     daskamp denoise noisy.png -o clean.png --variance variance.npy
@@ -39,7 +40,8 @@ def denoise(
             atoms,
             noise_var=noise_var or None,
             random_state=seed,
-            progress=not quiet,
+            progress=shows_progress(),
         )
     write_outputs(picture, posterior, outputs)
-    click.echo(f"Removed noise of standard deviation {noise_var**0.5:.3g}. Wrote {output}")
+    text = f"Removed noise of standard deviation {noise_var**0.5:.3g}"
+    return wrote({"text": text, "noise_var": noise_var}, *outputs)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from daskamp.cli.options import Where, job_options
+from daskamp.cli.outcomes import Summary, shows_progress, wrote
 from daskamp.cli.pictures import INPUT, checked_outputs, picture_options, write_outputs
 
 
@@ -14,8 +15,8 @@ from daskamp.cli.pictures import INPUT, checked_outputs, picture_options, write_
 @job_options
 def inpaint(
     image: Path, output: Path, variance: Path | None, mask: Path | None, where: Where, seed: int,
-    overwrite: bool, quiet: bool,
-) -> None:  # fmt: skip
+    overwrite: bool,
+) -> Summary:  # fmt: skip
     """Fill the pixels of IMAGE that are NaN, fully transparent, or marked by a mask.
 
     \b
@@ -34,9 +35,12 @@ def inpaint(
     outputs = checked_outputs(picture, sources, output, variance, overwrite)
     with where.cluster():
         posterior = images.inpaint(
-            np.ma.masked_array(picture.pixels, missing), random_state=seed, progress=not quiet
+            np.ma.masked_array(picture.pixels, missing),
+            random_state=seed,
+            progress=shows_progress(),
         )
     write_outputs(picture, posterior, outputs)
     filled = np.atleast_3d(marked | np.isnan(picture.pixels)).any(2)
     advice = "" if filled.any() else " Mark the missing ones with --mask."
-    click.echo(f"Filled {filled.sum():,} of {filled.size:,} pixels.{advice} Wrote {output}")
+    text = f"Filled {filled.sum():,} of {filled.size:,} pixels.{advice}"
+    return wrote({"text": text, "n_filled": filled.sum()}, *outputs)

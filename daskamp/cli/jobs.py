@@ -1,20 +1,25 @@
 """`daskamp learn`, `calibrate` and `plan`."""
 
-import warnings
 from contextlib import nullcontext, suppress
+from shlex import quote
 from typing import Any
 
 import click
 
 from daskamp.cli.beliefs import BELIEFS, NAMES, PRIORS, beliefs, named_prior
-from daskamp.cli.options import Where, job_options, kept_on_failure, with_options
-from daskamp.errors import ConvergenceWarning, InputError
+from daskamp.cli.options import (
+    OUTPUT,
+    Where,
+    cutting_options,
+    job_options,
+    kept_on_failure,
+    with_options,
+)
+from daskamp.cli.outcomes import Summary, fit_summary, shows_progress, wrote
+from daskamp.errors import InputError
 
 _ATOMS: Any = {"type": click.IntRange(min=1), "help": "Atoms to learn."}
 _NOMINAL: Any = {"metavar": "PATH", "help": "Φ as it is believed to be: (features, atoms)."}
-_OUTPUT = click.option(
-    "-o", "--output", metavar="PATH", required=True, help="The zarr store to write, or its URL."
-)
 _FITTING = [
     click.option(
         "--codes", is_flag=True, help="Also store every sample's codes and their variances."
@@ -24,7 +29,6 @@ _FITTING = [
         default="auto",
         help="auto (the default), streamed, stateful, or for learn effects.",
     ),
-    click.option("--sample-axis", type=int, default=0, help="1 if samples are columns, not rows."),
     click.option(
         "--max-iter", type=click.IntRange(min=1), help="The most sweeps in any one phase."
     ),
@@ -55,29 +59,34 @@ _CALIBRATING = [
 @click.command()
 @click.argument("data")
 @click.option("-n", "--n-components", required=True, **_ATOMS)
-@with_options([_OUTPUT, *_LEARNING, *_FITTING])
+@with_options([OUTPUT, *_LEARNING, *_FITTING])
 @job_options
-def learn(**options: Any) -> None:
-    """Learn a dictionary from DATA, a zarr store or .npy file. Run it again to resume.
+@cutting_options
+def learn(**options: Any) -> Summary:
+    """Learn a dictionary from DATA: a file, a folder or a pattern. Run it again to resume.
 
     \b
+    daskamp learn spectra.csv -n 20 -o model.zarr
+    daskamp learn 'photographs/*.png' --patches 8 --stride 2 -n 128 -o model.zarr
     daskamp learn data.zarr -n 128 -o model.zarr --codes --workers 2
     """
-    _run(**options)
+    return _run(**options)
 
 
 @click.command()
 @click.argument("data")
 @click.option("--nominal", required=True, **_NOMINAL)
-@with_options([_OUTPUT, *_CALIBRATING, *_FITTING])
+@with_options([OUTPUT, *_CALIBRATING, *_FITTING])
 @job_options
-def calibrate(**options: Any) -> None:
+@cutting_options
+def calibrate(**options: Any) -> Summary:
     """Calibrate an instrument's matrix from the snapshots in DATA. Run it again to resume.
 
     \b
+    daskamp calibrate run.mat/Y --sample-axis 1 --nominal run.mat/Phi -o model.zarr
     daskamp calibrate data.zarr --nominal phi.npy -o model.zarr --workers 2 --memory 1GB
     """
-    _run(**options)
+    return _run(**options)
 
 
 @click.command()
@@ -89,15 +98,10 @@ def calibrate(**options: Any) -> None:
 )
 @with_options([*_LEARNING, *_CALIBRATING, *_FITTING])
 @job_options
+@cutting_options
 def plan(
-    data: str,
-    codes: bool,
-    where: Where,
-    output: str | None,
-    overwrite: bool,
-    pilots: str | None,
-    **settings: Any,
-) -> None:
+    codes: bool, where: Where, output: str | None, overwrite: bool, **settings: Any
+) -> Summary:
     """Predict the method, memory, reads, disk and time of `learn` (-n) or `calibrate` (--nominal).
 
     \b
@@ -107,13 +111,20 @@ def plan(
         raise InputError("Give either -n, to plan `learn`, or --nominal, to plan `calibrate`.")
     from daskamp.engine.plan import Resources, make_plan
 
-    job = _model(**settings)._job(data, pilots)
+    job = _model_and_job(**settings)[1]
     with where.cluster() if where.scheduler else nullcontext():
-        click.echo(make_plan(job, where.resources() or Resources.current(), codes))
+        found = make_plan(job, where.resources() or Resources.current(), codes)
+    return {
+        "text": str(found),
+        **{name: value for name, value in vars(found).items() if name != "choice"},
+    }
 
 
-def _model(seed: int, quiet: bool, **settings: Any) -> Any:
+def _model_and_job(
+    data: str, cutting: Any, seed: int, pilots: str | None = None, **settings: Any
+) -> tuple[Any, Any]:
     from daskamp import Calibration, DictionaryLearning
+    from daskamp.storage.samples import Samples
 
     settings["prior"], settings["channel"] = beliefs(*map(settings.pop, NAMES))
     settings["atom_prior"] = named_prior(settings.get("atom_prior"))
@@ -127,42 +138,35 @@ def _model(seed: int, quiet: bool, **settings: Any) -> Any:
     with suppress(KeyError, ValueError):
         given["nominal_var"] = float(given["nominal_var"])
     kind = Calibration if "nominal" in given else DictionaryLearning
-    return kind(**given, random_state=seed, progress=not quiet)
+    axis = 0 if cutting.window else cutting.sample_axis
+    model = kind(**given, sample_axis=axis, random_state=seed, progress=shows_progress())
+    return model, model._job(Samples.open(data, cutting), pilots)
 
 
-def _run(
-    data: str,
-    output: str,
-    codes: bool,
-    where: Where,
-    overwrite: bool,
-    pilots: str | None = None,
-    **settings: Any,
-) -> None:
+def _run(output: str, codes: bool, where: Where, overwrite: bool, **settings: Any) -> Summary:
     from daskamp.engine.fitting import output_for
     from daskamp.engine.plan import make_plan
 
-    model = _model(**settings)
-    job = model._job(data, pilots)
+    model, job = _model_and_job(**settings)
     target = output_for(job, output, overwrite)
-    if resources := where.resources():  # refuse now, not after the workers have started
-        make_plan(job, resources, codes)
-    with kept_on_failure(target), where.cluster(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit_to_store(data, output, with_codes=codes, overwrite=overwrite, codes=pilots)
-    report(model)
-    click.echo(f"Wrote {output}")
+    if where.workers:  # refuse now, not after the workers have started
+        make_plan(job, where.resources(), codes)
+    with kept_on_failure(target), where.cluster():
+        model._store_job(job, target, codes)
+    summary = wrote(model_summary(model), output)
+    return {**summary, "text": f"{summary['text']}\nTo judge it: daskamp report {quote(output)}"}
 
 
-def report(model: Any) -> None:
+def model_summary(model: Any) -> Summary:
     from daskamp.estimators.base import TROUBLE
 
-    mismatch = getattr(model, "mismatch_", None)
-    click.echo(
-        f"{len(model.components_)} atoms from {model.n_samples_:,} samples: "
-        f"method {model.method_}, {model.stop_reason_} after {len(model.history_)} sweeps, "
-        f"noise variance {model.noise_var_:.3g}"
-        + (f", nominal off by {mismatch**0.5:.1%}" if mismatch else "")
-    )
-    if model.stop_reason_ in TROUBLE:
-        click.echo(f"Warning: {TROUBLE[model.stop_reason_]}", err=True)
+    (atoms, features), mismatch = model.components_.shape, getattr(model, "mismatch_", None)
+    summary = fit_summary(
+        model, TROUBLE, f"{atoms} atoms from {model.n_samples_:,} samples of {features} features",
+        n_components=atoms, n_features=features, dead_features=model.dead_features_,
+        mismatch=mismatch,
+    )  # fmt: skip
+    summary["text"] += f", nominal off by {mismatch**0.5:.1%}" if mismatch else ""
+    if dead := len(model.dead_features_):
+        summary["text"] += f". {dead} of the features never vary"
+    return summary

@@ -1,12 +1,21 @@
 """`daskamp recover`."""
 
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import click
 
 from daskamp.cli.beliefs import BELIEFS, beliefs
-from daskamp.cli.options import Where, job_options, kept_on_failure, with_options
+from daskamp.cli.options import (
+    OUTPUT,
+    Where,
+    cutting_options,
+    job_options,
+    kept_on_failure,
+    with_options,
+)
+from daskamp.cli.outcomes import Summary, shows_progress, wrote
 
 
 @click.command()
@@ -15,26 +24,25 @@ from daskamp.cli.options import Where, job_options, kept_on_failure, with_option
     "--phi",
     metavar="PATH",
     required=True,
-    help="Φ, (features, atoms): .npy, zarr, a sparse .npz or .mtx, or a calibration's store.",
+    help="Φ, (features, atoms): a dense or sparse matrix, or a calibration's store.",
 )
 @click.option("--phi-var", metavar="NUMBER|PATH", default="0", help="The variance of its error.")
-@click.option(
-    "-o", "--output", metavar="PATH", required=True, help="The zarr store to write, or its URL."
-)
+@OUTPUT
 @click.option(
     "--method", default="auto", help="auto (the default), gamp, unitary, vamp, effects, bp or ep."
 )
-@click.option("--sample-axis", type=int, default=0, help="1 if samples are columns, not rows.")
 @with_options(BELIEFS)
 @job_options
+@cutting_options
 def recover(
-    data: str, phi: str, phi_var: Any, output: str, method: str, sample_axis: int, where: Where,
-    seed: int, overwrite: bool, quiet: bool, **named: Any,
-) -> None:  # fmt: skip
+    data: str, phi: str, phi_var: Any, output: str, method: str, cutting: Any, where: Where,
+    seed: int, overwrite: bool, **named: Any,
+) -> Summary:  # fmt: skip
     """Recover the sparse signal behind each sample in DATA. Run it again to resume.
 
     \b
     daskamp recover data.zarr --phi phi.npy -o signals.zarr --workers 2
+    daskamp recover problem.mat/y --phi problem.mat/A -o x.zarr
     """
     import numpy as np
 
@@ -42,37 +50,26 @@ def recover(
     from daskamp.engine.job import fingerprint, fingerprint_of_files
     from daskamp.engine.progress import Progress
     from daskamp.estimators.recovery import RecoveryJob, failures
-    from daskamp.storage.folders import Folder
+    from daskamp.storage.files import located
     from daskamp.storage.outputs import Output
-    from daskamp.storage.readers import as_matrix
     from daskamp.storage.results import Result
 
     with suppress(ValueError):
         phi_var = float(phi_var)
-    job = RecoveryJob(
-        as_matrix(data, sample_axis), phi, phi_var, *beliefs(**named), method, sample_axis
-    )
-    files = {
-        name: Folder.at(path)
-        for name, path in (("data", data), ("phi", phi), ("phi_var", phi_var))
-        if isinstance(path, str)
-    }
-    target = Output(output, overwrite, files.values())
-    with kept_on_failure(target), where.cluster(), Progress(not quiet) as progress:
-        identity = {"phi_var": phi_var, "method": method, "sample_axis": sample_axis, **named}
-        identity |= {name: fingerprint_of_files(folder) for name, folder in files.items()}
-        recover_to_store(
-            job.prepared,
-            job.samples,
-            target,
-            identity | {"data": fingerprint(job.samples)},
-            progress,
-        )
+    job = RecoveryJob(data, phi, phi_var, *beliefs(**named), method, cutting)
+    paths = {"phi": phi, "phi_var": phi_var}
+    found = {name: located(path) for name, path in paths.items() if isinstance(path, str)}
+    inputs = [*job.samples.files, *(file for files, _ in found.values() for file in files)]
+    target = Output(output, overwrite, inputs)
+    with kept_on_failure(target), where.cluster(), Progress(shows_progress()) as progress:
+        identity = {"phi_var": phi_var, "method": method, **named, "data": fingerprint(job.samples)}
+        identity |= {
+            key: f"{name} {fingerprint_of_files(*files)}" for key, (files, name) in found.items()
+        }
+        identity |= {key: str(value) for key, value in asdict(cutting).items()}
+        recover_to_store(job.prepared, job.samples, target, identity, progress)
     result, length = Result(output), job.samples.shape[0]
-    click.echo(
-        f"{length:,} signals: method {result.attrs['method']}, "
-        f"noise variance {result.attrs['noise_var']:.3g}"
-    )
-    if result.attrs["n_failed"]:
-        click.echo(f"Warning: {failures(np.flatnonzero(result.read('failed')), length)}", err=True)
-    click.echo(f"Wrote {output}")
+    facts = {name: result.attrs[name] for name in ("method", "noise_var", "n_failed")}
+    text = f"{length:,} signals: method {facts['method']}, noise variance {facts['noise_var']:.3g}"
+    warning = facts["n_failed"] and failures(np.flatnonzero(result.read("failed")), length)
+    return wrote({"text": text, "n_samples": length, **facts, "warning": warning or None}, output)

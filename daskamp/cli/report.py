@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from daskamp.cli.options import cutting_options, names_or_numbers
+from daskamp.cli.options import OVERWRITE, cutting_options, names_or_numbers
+from daskamp.cli.outcomes import Summary, summarised, wrote
 
 
 @click.command()
@@ -21,12 +22,13 @@ from daskamp.cli.options import cutting_options, names_or_numbers
     help="How to draw the atoms. By default, whichever suits them.",
 )
 @click.option("--columns", metavar="ROW,COLUMN,VALUE", help="For a completion: the table's three.")
+@OVERWRITE
+@summarised
 @cutting_options
-@click.option("--overwrite", is_flag=True, help="Replace an earlier page at the output path.")
 def report(
     model: str, data: str | None, output: str, shape: str | None, style: str | None,
     columns: str | None, cutting: Any, overwrite: bool,
-) -> dict[str, Any]:  # fmt: skip
+) -> Summary:  # fmt: skip
     """Say whether to trust MODEL, a result store, on one HTML page with plots.
 
     \b
@@ -40,10 +42,10 @@ def report(
         model, output, data, shape=shape, style=style, overwrite=overwrite, columns=names,
         cutting=cutting,
     )  # fmt: skip
-    return {
-        "output": output,
+    summary = {
         "verdict": found.level,
         "headline": found.headline,
         "reasons": [asdict(reason) for reason in found.reasons],
-        "text": f"{found}\nWrote {output}",
+        "text": str(found),
     }
+    return wrote(summary, output)

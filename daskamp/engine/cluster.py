@@ -5,6 +5,7 @@ import os
 import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import dask.config
@@ -12,7 +13,7 @@ from dask.utils import parse_bytes
 
 from daskamp.engine.tls import client_security
 from daskamp.errors import InputError
-from daskamp.extras import require
+from daskamp.extras import install_hint, require
 
 _LOOPBACK = "127.0.0.1"
 _LEAST_MEMORY = "400MB"  # a worker's libraries take most of this before it holds any data
@@ -70,6 +71,13 @@ def joined_cluster(address: str, tls: str | None = None) -> Any:
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = _why_refused(error, address)
         raise InputError(f"No scheduler could be joined at {address}: {cause}") from None
+
+
+def dashboard(client: Any, local: bool) -> str:
+    """Its address; or, for a cluster that daskamp started without one, how to get it."""
+    if local and find_spec("bokeh") is None:
+        return f"none. {install_hint('dashboard')}"
+    return str(client.dashboard_link)
 
 
 def _why_refused(error: BaseException, address: str) -> str:

@@ -67,19 +67,23 @@ def _block_digest(row: int, column: int, block: Array) -> int:
     return int(_digest(f"{row} {column} {_digest(np.ascontiguousarray(block).data)}".encode()), 16)
 
 
-def fingerprint_of_files(folder: Folder) -> str | None:
+def fingerprint_of_files(*folders: Folder) -> str | None:
     """From their sizes and times, which costs no read."""
     files = [
-        (name, [found.get(stamp) for stamp in _STAMPS]) for name, found in folder.files().items()
+        (name, [found.get(stamp) for stamp in _STAMPS])
+        for folder in folders
+        for name, found in folder.files().items()
     ]
     return _digest(repr(files).encode()) if files else None
 
 
 def fingerprint(samples: Samples) -> str:
-    """Of the files, or of the values if there are no files."""
-    if not (content := samples.location and fingerprint_of_files(samples.location)):
+    """Of the files, or of the values if there are no files or they are in memory."""
+    if not (content := samples.chunked and fingerprint_of_files(*samples.files)):
         reading = Reading.in_blocks(
             samples, (max(samples.chunks[0], 1024), max(samples.chunks[1], 1024))
         )
         content = runners.over_blocks(_block_digest, samples, reading, local=not samples.chunked)
-    return _digest(repr((samples.shape, samples.stored_dtype, content)).encode())
+    # One file may hold several arrays, and be cut in several ways.
+    first = 0 if samples.is_dask else _block_digest(0, 0, samples.read(slice(1), slice(1024)))
+    return _digest(repr((samples.shape, samples.stored_dtype, content, first)).encode())

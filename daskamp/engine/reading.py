@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from daskamp.engine.folding import LEAST_TASKS, TASK_FLOPS
 from daskamp.solvers.contract import TILE, Layout
-from daskamp.storage.readers import DECODED_AT_ONCE
+from daskamp.storage.formats.zarrs import DECODED_AT_ONCE
 from daskamp.storage.samples import Samples
 
 _BLOCK_BYTES = 2**23

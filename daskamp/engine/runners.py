@@ -148,11 +148,12 @@ def _output(outputs: tuple[Array, ...], index: int) -> Array:
 
 
 def mapped(
-    step: Callable[[Array], tuple[Array, ...]], samples: Samples, flops: float
-) -> tuple[Any, ...]:
+    step: Callable[[Array], tuple[Array, ...]], samples: Samples, flops: float,
+    tick: Tick | None = None,
+) -> tuple[Any, ...]:  # fmt: skip
     """Each output of `step` for all the samples: NumPy for NumPy, and otherwise lazy dask."""
     if not samples.chunked:
-        blocks = total(Sweep(partial(_in_list, step), flops, None), samples)  # type: ignore[arg-type]
+        blocks = total(Sweep(partial(_in_list, step), flops, None), samples, tick)  # type: ignore[arg-type]
         return tuple(np.concatenate(outputs) for outputs in zip(*blocks, strict=True))
     empty = step(np.zeros((0, samples.shape[1]), samples.dtype))
     source = samples.lazy(Reading.in_rows(samples, flops, empty[0].shape[1], regular=True).block)

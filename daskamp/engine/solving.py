@@ -20,8 +20,8 @@ from daskamp.solvers.problem import Fit
 from daskamp.solvers.stateful import schedule as stateful
 from daskamp.storage.blocks import Blocks, missing_chunk
 from daskamp.storage.folders import Folder
+from daskamp.storage.formats.zarrs import ZarrArray
 from daskamp.storage.journal import Journal
-from daskamp.storage.readers import ZarrArray
 from daskamp.storage.samples import Samples
 from daskamp.storage.state import MemoryState, StoredState
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from daskamp.arrays import Array, Posterior
@@ -25,9 +25,11 @@ from daskamp.solvers.problem import Fit
 from daskamp.storage import fits
 from daskamp.storage.beliefs import require_storable
 from daskamp.storage.folders import PathLike
+from daskamp.storage.labels import ATOMS, Axis, coordinates, dressed, read_axis
 from daskamp.storage.outputs import Output
 from daskamp.storage.results import Result
 from daskamp.storage.samples import Samples
+from daskamp.storage.sources import require_same_features
 
 TROUBLE = {
     "max_iter": (
@@ -41,7 +43,7 @@ TROUBLE = {
 }
 
 
-class Model(TransformerMixin, BaseEstimator, ABC):
+class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     sample_axis: int
     progress: bool
 
@@ -53,9 +55,16 @@ class Model(TransformerMixin, BaseEstimator, ABC):
     def _stored(self) -> tuple[dict[str, Any], dict[str, Samples]]:
         """The plain settings and the matrices that a result store keeps beside the fit."""
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
     def _fit_job(self, job: Job) -> None:
         with Progress(self.progress) as progress:
             self._adopt(*fitting.fit_in_memory(job, progress))
+        self._name_features(job.samples.axes[1])
 
     def _warn(self) -> Self:
         if self.stop_reason_ in TROUBLE:
@@ -77,11 +86,12 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         keywords are those of `fit`.
         """
         job = self._job(data, **known)
+        return self._store_job(job, fitting.output_for(job, path, overwrite), with_codes)._warn()
+
+    def _store_job(self, job: Job, output: Output, with_codes: bool) -> Self:
         with Progress(self.progress) as progress:
-            fitting.fit_to_store(
-                job, fitting.output_for(job, path, overwrite), with_codes, progress
-            )
-        return self._read(Result(path))._warn()
+            fitting.fit_to_store(job, output, with_codes, progress)
+        return self._read(Result(output.folder.location))
 
     def plan(self, data: Any, *, with_codes: bool = False, **known: Any) -> Plan:
         """What `fit_to_store` would need, on the active cluster or on threads. No data are read."""
@@ -89,23 +99,25 @@ class Model(TransformerMixin, BaseEstimator, ABC):
 
     def transform(self, data: Any) -> Any:
         """The posterior mean of the codes, (L, N)."""
-        coder = coder_of(self._fitted())
-        return runners.mapped(partial(_codes, coder), self._samples(data), coder.flops)[0]
+        coder, samples = coder_of(self._fitted()), self._samples(data)
+        codes = runners.mapped(partial(_codes, coder), samples, coder.flops)[0]
+        return dressed(codes, data, (samples.axes[0], ATOMS))
 
     def posterior(self, data: Any) -> Posterior:
         """The mean and the variance of every code, each (L, N)."""
-        return self._posterior(self._samples(data))
+        return self._posterior(self._samples(data), data)
 
-    def _posterior(self, samples: Samples) -> Posterior:
+    def _posterior(self, samples: Samples, like: Any) -> Posterior:
         coder = coder_of(self._fitted())
-        return Posterior(*runners.mapped(coder.posterior, samples, coder.flops))
+        found = runners.mapped(coder.posterior, samples, coder.flops)
+        return Posterior(*(dressed(part, like, (samples.axes[0], ATOMS)) for part in found))
 
     def denoise(self, data: Any) -> Posterior:
         """The mean and the variance of the data without their noise, laid out as the data are."""
         coder = coder_of(fit := self._fitted())
         step = partial(coder.denoised, atoms_var=fit.atoms_var)
-        mean, var = runners.mapped(step, self._samples(data), coder.flops)
-        return Posterior(self._oriented(mean), self._oriented(var))
+        found = runners.mapped(step, samples := self._samples(data), coder.flops)
+        return Posterior(*(self._oriented(dressed(part, data, samples.axes)) for part in found))
 
     def inverse_transform(self, codes: Any) -> Any:
         """The samples that these codes stand for."""
@@ -114,7 +126,8 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         if rows.shape[1] != len(fit.atoms):
             raise InputError(f"Codes of shape {rows.shape} do not suit {len(fit.atoms)} atoms.")
         step = partial(_synthesis, fit.atoms, fit.offset)
-        return self._oriented(runners.mapped(step, rows, 2.0 * fit.atoms.size)[0])
+        found = runners.mapped(step, rows, 2.0 * fit.atoms.size)[0]
+        return self._oriented(dressed(found, codes, (rows.axes[0], self._features)))
 
     def score(self, data: Any, y: None = None) -> float:
         """Minus the mean squared error in predicting hidden features from the others."""
@@ -133,13 +146,41 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         """
         fit, samples = self._fitted(), None if codes_of is None else self._samples(codes_of)
         require_storable(fit.prior, fit.channel, getattr(self, "atom_prior", None))
-        output = Output(path, overwrite, [samples.location if samples else None])
+        output = Output(path, overwrite, samples.files if samples else ())
         with Progress(self.progress) as progress:
-            fitting.save(output, fit, self.history_, *self._stored(), samples, progress)
+            fitting.save(
+                output, fit, self.history_, *self._stored(), samples, self._features, progress
+            )
 
     def _read(self, result: Result) -> Self:
         self._adopt(fits.read_fit(result), fits.read_history(result))
+        self._name_features(read_axis(result, "feature"))
         return self
+
+    def _name_features(self, axis: Axis) -> None:
+        self._features = axis
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """As scikit-learn has it: only if the features were labelled with text."""
+        names = self._features.index
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError("The features that were fitted had no names.")
+        return np.asarray(names, object)
+
+    def to_xarray(self) -> Any:
+        """The atoms and the offset with their variances, under the data's names and coordinates."""
+        import xarray
+
+        fit, features = self._fitted(), self._features
+        along = features.name or "feature"
+        arrays = {
+            "components": (("atom", along), self.components_),
+            "components_var": (("atom", along), self.components_var_),
+            "mean": (along, self.mean_),
+            "mean_var": (along, fit.offset_var),
+        }
+        return xarray.Dataset(arrays, coordinates(features, along))
 
     def _adopt(self, fit: Fit, history: list[Any]) -> None:
         self._fit, self.history_ = fit, history
@@ -148,6 +189,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
         self.method_, self.stop_reason_ = fit.method, fit.stop_reason
         self.n_samples_, self.n_features_in_ = fit.samples, fit.atoms.shape[1]
         self.dead_features_ = np.array(fit.dead, int)
+        self.n_iter_, self._n_features_out = len(history), len(fit.atoms)
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "_fit"):
@@ -170,9 +212,12 @@ class Model(TransformerMixin, BaseEstimator, ABC):
     def _samples(self, data: Any) -> Samples:
         self._require_fitted()
         samples = Samples.open(data, self.sample_axis, like=self._fit.atoms.dtype)
-        self._require_features(
-            samples, self.n_features_in_, f"components_ has shape {self.components_.shape}"
+        expected = (
+            f"{type(self).__name__} is expecting {self.n_features_in_} features as input: "
+            f"components_ has shape {self.components_.shape}"
         )
+        self._require_features(samples, self.n_features_in_, expected)
+        require_same_features(samples.axes[1], self._features, "these data and the fitted ones")
         return samples
 
     def _require_features(self, samples: Samples, features: int, source: str) -> None:
@@ -180,7 +225,7 @@ class Model(TransformerMixin, BaseEstimator, ABC):
             given = samples.shape[::-1] if self.sample_axis else samples.shape
             hint = f" Their transpose would fit: set sample_axis={1 - self.sample_axis}."
             raise InputError(
-                f"The data have shape {given}, so {samples.shape[1]} features, but {source}."
+                f"With data of shape {given}, X has {samples.shape[1]} features, but {source}."
                 + hint * (samples.shape[0] == features)
             )
 

@@ -14,8 +14,8 @@ from daskamp.estimators.settings import check_shared_settings, one_of, plain_set
 from daskamp.priors import Prior
 from daskamp.solvers.calibration.structures import STRUCTURES
 from daskamp.solvers.problem import Fit
-from daskamp.storage.readers import open_vector
 from daskamp.storage.samples import Paired, Samples
+from daskamp.storage.sources import open_vector
 
 
 class Calibration(Model):
@@ -79,7 +79,7 @@ class Calibration(Model):
         samples = self._samples(data)
         if codes is not None:
             samples = Paired(samples, _pilots(codes, samples, len(self.components_)))
-        return self._posterior(samples)
+        return self._posterior(samples, data)
 
     @property
     def phi_(self) -> Any:

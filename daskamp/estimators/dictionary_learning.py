@@ -118,6 +118,7 @@ class DictionaryLearning(Model):
             kept.add(runners.take(samples, pool_row_numbers(samples.shape, kept.capacity)))
         if kept is not None and kept.seen >= self._search_at and samples.shape[0] < kept.capacity:
             self._fit_job(self._job(self._oriented(kept.rows)))
+            self._name_features(samples.axes[1])
             self._search_at = 3 * kept.seen // 2
             if kept.seen >= kept.capacity and self.stop_reason_ == "converged":
                 kept = None

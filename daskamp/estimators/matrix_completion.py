@@ -101,7 +101,7 @@ class MatrixCompletion(BaseEstimator):
     ) -> Self:  # fmt: skip
         """`fit` and `save` as one job that keeps checkpoints: call it again, and it resumes."""
         job = self._job(data, columns, decimal)
-        output = Output(path, overwrite, [job.data.location])
+        output = Output(path, overwrite, job.data.files)
         with Progress(self.progress) as progress:
             completing.complete_to_store(job, output, progress)
         return self._read(Result(path))._warn()

@@ -23,9 +23,12 @@ from daskamp.solvers.recovery.method import Sensing
 from daskamp.solvers.recovery.recoverer import Recoverer
 from daskamp.storage import matrices
 from daskamp.storage.folders import Folder, PathLike
+from daskamp.storage.labels import ATOMS, dressed
 from daskamp.storage.outputs import Output
 from daskamp.storage.results import Result, finished_group
 from daskamp.storage.samples import Samples
+from daskamp.storage.sources import Cutting, Source, open_source
+from daskamp.storage.views import whole
 
 
 class Recovery(Posterior):
@@ -68,14 +71,14 @@ class Recovery(Posterior):
         """Stream the codes, their variances and `failed` to a result store."""
         recoverer, samples = self._inputs()
         with Progress(False) as progress:
-            output = Output(path, overwrite, [samples.location])
+            output = Output(path, overwrite, samples.files)
             fitting.recover_to_store(lambda: recoverer, samples, output, None, progress)
 
 
 def recover(
     data: Any, phi: Any, phi_var: Any = 0, prior: Prior | None = None,
     channel: Channel | None = None, method: str = "auto", *, sample_axis: int = 0,
-    max_iter: int | None = None, damping: float | None = None,
+    max_iter: int | None = None, damping: float | None = None, progress: bool = False,
 ) -> Recovery:  # fmt: skip
     """The posterior of x in `y = Φx + noise`, for one vector y or for each row of a matrix.
 
@@ -92,20 +95,16 @@ def recover(
     sample_axis : 1 if the samples are columns. The codes are always in rows.
     max_iter : run exactly this many iterations, and try nothing else if they fail.
     damping : the share of each update that is taken, fixed. By default it adapts.
+    progress : whether to show it, for samples that are in memory.
     """
-    single = (
-        not isinstance(data, str | os.PathLike)
-        and len(getattr(data, "shape", None) or np.shape(data)) == 1
-    )
-    if single:
-        data, sample_axis = np.asanyarray(data)[None], 0
     job = RecoveryJob(data, phi, phi_var, prior, channel, method, sample_axis, max_iter, damping)
     recoverer = job.prepared()
-    mean, var, failed = (
-        part[0] if single else part
-        for part in runners.mapped(recoverer, job.samples, recoverer.flops)
-    )
-    found = Recovery(mean, var)
+    with Progress(progress and not job.samples.chunked) as bar:
+        bar.stage("codes", job.samples.shape[0])
+        outputs = runners.mapped(recoverer, job.samples, recoverer.flops, bar.advance)
+    *parts, failed = (part[0] if job.single else part for part in outputs)
+    axes = job.samples.axes[0], ATOMS
+    found = Recovery(*(part if job.single else dressed(part, data, axes) for part in parts))
     found.failed, found.method, found._origin = (
         failed[..., 0],
         recoverer.method.name,
@@ -133,15 +132,23 @@ class RecoveryJob:
 
     def __init__(
         self, data: Any, phi: Any, phi_var: Any, prior: Prior | None, channel: Channel | None,
-        method: str, sample_axis: int, max_iter: int | None = None, damping: float | None = None,
+        method: str, cutting: Cutting | int, max_iter: int | None = None,
+        damping: float | None = None,
     ) -> None:  # fmt: skip
         one_of("method", method, ("auto", *choosing.METHODS))
         whole_number("max_iter", max_iter, 1, optional=True)
-        check_beliefs(prior, channel, sample_axis)
+        cutting = cutting if isinstance(cutting, Cutting) else Cutting(cutting)
+        check_beliefs(prior, channel, sample_axis := cutting.sample_axis)
         if damping is not None and not (isinstance(damping, Real) and 0 < float(damping) <= 1):
             raise InputError(f"damping must be above 0 and at most 1, not {damping!r}.")
         phi, phi_var, offset = _unpacked(phi, phi_var)
-        matrix, samples = matrices.open_matrix(phi, "phi"), Samples.open(data, sample_axis)
+        matrix, source = matrices.open_matrix(phi, "phi"), open_source(data, cutting)
+        # MATLAB and tables have no vectors, so a lone column stands for one.
+        shape, in_file = source.array.shape, isinstance(data, str | os.PathLike)
+        self.single = len(shape) == 1 or (in_file and shape == (matrix.shape[0], 1) != (1, 1))
+        if self.single:
+            source = Source(whole(source.array).reshape(1, -1), files=source.files)
+        samples = Samples.of(source)
         (features, atoms), length = matrix.shape, samples.shape[0]
         if samples.shape[1] != features:
             hint = f" Set sample_axis={1 - sample_axis}?" * (length == features)

@@ -65,7 +65,7 @@ def problem_of(model: Any, samples: Samples, atoms: int, **more: Any) -> Problem
     """What the solver is asked, once the data and the settings are known to suit each other."""
     length, features = samples.shape
     if features < 2:
-        raise InputError("A sample needs at least 2 features, and these have 1. Check sample_axis.")
+        raise InputError("A sample needs at least 2 features, but n_features=1. Check sample_axis.")
     if atoms > _MOST_ATOMS or features > _MOST_FEATURES or atoms * features > _MOST_ENTRIES:
         raise InputError(
             f"{atoms} atoms of {features} features are past the limit of {_MOST_ATOMS} atoms, "

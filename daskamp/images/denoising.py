@@ -17,7 +17,7 @@ from daskamp.estimators.dictionary_learning import DictionaryLearning
 from daskamp.estimators.settings import whole_number
 from daskamp.images import noise
 from daskamp.images.bands import add_bands
-from daskamp.images.patching import as_planes, centred, some_patches
+from daskamp.images.patching import as_planes, centred, loaded, some_patches
 from daskamp.images.restoring import Restorer
 from daskamp.priors import BernoulliGaussian, Prior
 from daskamp.solvers.coder import Dictionary
@@ -49,6 +49,7 @@ def denoise(
     """
     whole_number("random_state", random_state, 0, optional=True)
     GaussianNoise(noise_var)
+    image = loaded(image)
     planes, rng = as_planes(image, noise.SIZE), np.random.default_rng(random_state)
     scales = _own_scales(planes) if model is None else [(_patch_size(planes, model), 0)]
     # Below the floor, single precision could not tell the noise from the image.

@@ -10,7 +10,7 @@ from daskamp.engine.progress import Progress
 from daskamp.errors import InputError
 from daskamp.estimators.settings import whole_number
 from daskamp.images import doubt, grouping
-from daskamp.images.patching import as_planes
+from daskamp.images.patching import as_planes, loaded
 from daskamp.images.smoothing import smooth_fill
 
 _FEWEST_PASSES, _MOST_PASSES = 4, 12
@@ -25,7 +25,7 @@ def inpaint(image: ArrayLike, *, random_state: int | None = 0, progress: bool = 
     with no variance, so the variance of a filled pixel includes any noise.
     """
     whole_number("random_state", random_state, 0, optional=True)
-    planes = as_planes(image, 1, gaps=True)
+    planes = as_planes(image := loaded(image), 1, gaps=True)
     missing = np.isnan(planes)
     _check_something_seen(missing)
     mean, var = planes.copy(), np.zeros_like(planes)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import ArrayLike
 
-from daskamp.images.patching import as_planes, some_patches
+from daskamp.images.patching import as_planes, loaded, some_patches
 
 SIZE, _PATCHES = 8, 2**14
 _SMOOTHEST = 0.25  # the share of the patches that is used
@@ -15,7 +15,7 @@ def noise_var(image: ArrayLike) -> float:
 
     Smoothness is judged on other frequencies than those measured, so the choice adds no bias.
     """
-    planes = as_planes(image, SIZE)
+    planes = as_planes(loaded(image), SIZE)
     cut = some_patches(planes, SIZE, _PATCHES, np.random.default_rng(0)).astype(float)
     cut = cut.transpose(0, 3, 1, 2).reshape(-1, SIZE**2)
     # Saturated and constant regions have lost their noise, or never had any.

@@ -1,5 +1,6 @@
 """From an image to its patches, and back."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from numpy.typing import ArrayLike
 from daskamp.arrays import Array
 from daskamp.compiled import kernel
 from daskamp.errors import InputError
+from daskamp.estimators.files import read
 from daskamp.estimators.settings import whole_number
 from daskamp.storage.samples import working_dtype
+from daskamp.storage.sources import opened
+from daskamp.storage.views import Sliding, whole
 
 
 def as_planes(image: ArrayLike, size: int, gaps: bool = False) -> Array:
@@ -64,14 +68,22 @@ def some_patches(planes: Array, size: int, most: int, rng: np.random.Generator) 
     ]
 
 
-def patches(image: ArrayLike, size: int = 8, stride: int = 1) -> Array:
+def patches(image: Any, size: int = 8, stride: int = 1) -> Any:
     """Samples for `DictionaryLearning`: a row for each patch, without the mean of each channel.
 
     A row reshapes to (size, size) or (size, size, channels). Rows follow the image's own order.
+    A chunked image, or the path of a file, a folder or a pattern, gives a lazy dask array.
     """
     whole_number("size", size, 2)
     whole_number("stride", stride, 1)
-    return centred(windows(as_planes(image, size), size)[::stride, ::stride])[0]
+    if isinstance(image, str | os.PathLike) or getattr(image, "chunks", None):
+        return read(image, patches=size, stride=stride).data
+    return whole(Sliding(as_planes(image, size, gaps=True), size, stride, 2))
+
+
+def loaded(image: Any) -> Any:
+    """The array in the file, if it is a path."""
+    return whole(opened(image).array) if isinstance(image, str | os.PathLike) else image
 
 
 def bell(size: int) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from daskamp.arrays import Array
 from daskamp.channels import GaussianNoise
+from daskamp.errors import FitError
 from daskamp.priors.linked import Linked
 from daskamp.solvers.atoms import distinct
 from daskamp.solvers.coder import Dictionary
@@ -47,7 +48,7 @@ def _learned(problem: Problem, method: str, pool: Pool, first: Array) -> Schedul
         fit = yield from stateful.gathered((yield from stateful.learn(problem, draft)))
         return fit, identified
     if method == "auto" and problem.few_samples and identified and draft.method.name == "streamed":
-        with suppress(stateful.DivergedError):
+        with suppress(FitError):
             fit = yield from stateful.gathered((yield from stateful.learn(problem, draft)))
             if fit.stop_reason == "converged":
                 return fit, identified

@@ -22,7 +22,7 @@ Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 _DELIMITERS = "\t;,|: "  # in order of trust; a colon counts only if it is doubled
 _HEAD, _BATCH_BYTES, _BATCH_RECORDS = 300, 2**23, 2**17
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
+MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
 _LIKE_A_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234
 
@@ -38,9 +38,12 @@ class Delimited:
 
     def __init__(
         self, location: Folder, least_width: int = 1, decimal: str | None = None,
-        usual_names: Sequence[str] = (),
+        usual_names: Sequence[str] = (), positional: bool = False,
     ) -> None:  # fmt: skip
-        """`usual_names` tell a header in a table that has no column of numbers."""
+        """`usual_names` tell a header in a table that has no column of numbers.
+
+        In a `positional` table, such as a matrix, an empty column keeps its place.
+        """
         self.location, self._decimal = location, decimal
         self._marks: dict[int, str] = {}
         self.delimiter, head, self._cells = self._split(least_width)
@@ -50,7 +53,8 @@ class Delimited:
         self._first_line, above = head[start][0], head[start - 1][1] if start else []
         header = above if sum(map(bool, above)) >= max(least_width, 2) else []
         header = (header + [""] * self._cells)[: self._cells] if header else []
-        if not header and self._cells > 2 and head[start][1] == list(map(str, range(self._cells))):
+        counting = self._cells > 2 and head[start][1] == list(map(str, range(self._cells)))
+        if counting and not (header or positional):
             raise InputError(
                 f"{location}, line {self._first_line}: 0, 1, 2 may be data, or the numbers of the "
                 "columns. Delete it, or put a line of names above it."
@@ -58,6 +62,9 @@ class Delimited:
         # Columns with nothing in them are margins, or the middle of a doubled delimiter.
         rows = [header] + [cells for _, cells in head[start:]]
         self._used = [n for n in range(self._cells) if any(any(row[n : n + 1]) for row in rows)]
+        if positional and self.delimiter != ":":
+            self._used = list(range(self._used[0], self._used[-1] + 1))
+        self._margins = sorted({*range(self._cells)} - {*self._used}) if positional else []
         self.width = len(self._used)
         self.names = [header[n] for n in self._used] if header else None
 
@@ -113,7 +120,17 @@ class Delimited:
 
     def batches(self, columns: Sequence[int]) -> Iterator[list[Any]]:
         """These columns as Arrow arrays of text, for some lines at a time."""
-        done, wanted = 0, [self._used[column] for column in columns]
+        for cells in self._batches([self._used[column] for column in columns] + self._margins):
+            for margin, stray in zip(self._margins, cells[len(columns) :], strict=True):
+                if pc.max(pc.binary_length(stray)).as_py():
+                    raise InputError(
+                        f"{self.location}: column {margin + 1} is empty in the first {_HEAD} "
+                        "lines, but not later. Give it a name in a header."
+                    )
+            yield cells[: len(columns)]
+
+    def _batches(self, wanted: list[int]) -> Iterator[list[Any]]:
+        done = 0
         for batch in self._regular_batches():
             if batch is None:
                 break
@@ -163,7 +180,7 @@ class Delimited:
         coded = pc.dictionary_encode(cells)
         written = coded.dictionary
         text = pc.replace_substring(written, "−", "-")
-        missing = pc.is_in(pc.utf8_lower(text), _MISSING)
+        missing = pc.is_in(pc.utf8_lower(text), MISSING)
         mark = self._decimal or self._mark(column, text.filter(pc.invert(missing)))
         valid = pc.or_(missing, pc.match_substring_regex(text, _written_with(mark)))
         digits = pc.replace_substring_regex(text, rf"[^-+\deE{mark}]", "")
@@ -215,4 +232,16 @@ def _first_data(head: list[Record], width: int, usual_names: Sequence[str]) -> i
 
     while start and is_data(start - 1):
         start -= 1
-    return start
+    return start + _heads_an_index(rows[start:])
+
+
+def _heads_an_index(rows: list[list[str]]) -> bool:
+    """Whether the first row is a header of numbers, as its corner shows: `time,400,405`."""
+    corner, labels = rows[0][0], [row[0] for row in rows[1:]]
+    if len(labels) < 3 or not all(rows[0][1:] + labels) or _LIKE_A_NUMBER.fullmatch(corner):
+        return False
+    try:
+        rising = np.diff([float(label.replace(",", ".")) for label in labels]) > 0
+    except ValueError:
+        return not corner and len(set(labels)) == len(labels)
+    return bool(rising.all())

@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.io
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
 from daskamp.solvers.contract import Layout
+from daskamp.storage.files import located
 from daskamp.storage.samples import Samples, working_dtype
+from daskamp.storage.sources import opened
 
 _MOST_LOADED = 2**26  # entries; a larger chunked matrix is read block by block for each product
-_SPARSE_FILES = {".npz": scipy.sparse.load_npz, ".mtx": scipy.io.mmread}
 
 
 class _Chunked(LinearOperator):
@@ -46,13 +46,9 @@ def _on_vector(product: Any, vector: Array) -> Array:
 
 def open_matrix(source: Any, name: str) -> Any:
     """A sparse matrix, a `LinearOperator` or `Samples`, with no value converted yet."""
-    if isinstance(source, str | os.PathLike) and (
-        read := _SPARSE_FILES.get(os.path.splitext(source)[1].lower())
-    ):
-        try:
-            source = read(os.path.expanduser(source))
-        except (OSError, ValueError, KeyError) as error:
-            raise InputError(f"{source} cannot be read as a sparse matrix: {error}") from None
+    if isinstance(source, str | os.PathLike) and len(located(source)[0]) == 1:
+        held = opened(source).array
+        source = held if scipy.sparse.issparse(held) or isinstance(held, np.ndarray) else source
     if scipy.sparse.issparse(source) or isinstance(source, LinearOperator):
         if len(source.shape) != 2 or 0 in source.shape:
             raise InputError(f"The {name} must be a matrix, but the shape is {source.shape}.")

@@ -1,7 +1,6 @@
 """Observed entries from a table, a file or a matrix, a piece at a time."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,8 +17,9 @@ from daskamp.arrays import Array
 from daskamp.errors import InputError
 from daskamp.storage import ids
 from daskamp.storage.delimited import Delimited
+from daskamp.storage.files import located, reader_of
 from daskamp.storage.folders import Folder
-from daskamp.storage.results import reachable
+from daskamp.storage.matrices import open_matrix
 from daskamp.storage.samples import Samples, working_dtype
 
 _AT_ONCE = 2**20  # entries
@@ -28,7 +28,7 @@ _VALUE_NAMES = {"rating", "ratings", "value", "score", "stars"}
 _ID_NAMES = "user", "row", "customer", "item", "id"
 _ROUNDED_ID = r"^\d([.,]\d+)?E\+\d+$"  # as a spreadsheet shows a long number
 _FRACTION = r"^-?\d*\.\d*[1-9]\d*$|e[-+]\d"
-_WIDE = " For a matrix, pass an array with NaN, such as frame.to_numpy()."
+_WIDE = " For a matrix, pass an array with NaN, such as frame.to_numpy(), or use daskamp convert."
 
 
 class Piece(NamedTuple):
@@ -51,7 +51,7 @@ class Observations:
         if decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
         self._named, self._needed = columns, 3 - pairs
-        self.location: Folder | None = None
+        self.files: Sequence[Folder] = ()
         self.shape: tuple[int, int] | None = None  # of a matrix
         self._source = source = self._open(data, decimal)
         self.from_text = isinstance(source, Delimited)
@@ -59,7 +59,7 @@ class Observations:
             if columns is not None or len(source.shape) != 2:
                 raise InputError("A matrix needs two axes, and has no columns to name.")
             self.shape = source.shape
-            self.location = self.location or getattr(source, "location", None)
+            self.files = self.files or getattr(source, "files", ())
         elif self.from_text:
             self._chosen = self._choose(source.names or [None] * source.width)
         else:
@@ -74,23 +74,25 @@ class Observations:
             return data.to_pandas()
         if not isinstance(data, str | os.PathLike):
             return Samples.open(data)
-        self.location = folder = Folder.at(data)
-        if not reachable(folder):
-            raise InputError(f"{data} does not exist.")
-        files, path = fsspec.url_to_fs(folder.location)
-        try:
-            if any(
-                re.search(r"\.(parquet|parq|pq)$", name, re.I) for name in {path, *folder.names()}
-            ):
-                return pyarrow.dataset.dataset(path, format="parquet", filesystem=files)
-            if path.lower().endswith(".npz"):
-                with files.open(path) as file:
-                    return scipy.sparse.load_npz(file)
-        except (ValueError, KeyError) as error:
-            raise InputError(f"{data} cannot be read: {error}") from None
-        if path.lower().endswith(".npy") or files.isdir(path):
-            return Samples.open(data)
-        return Delimited(folder, self._needed, decimal, _ID_NAMES)
+        folder = Folder.at(data)
+        self.files = located(data)[0]
+        system, path = fsspec.url_to_fs((first := self.files[0]).location)
+        inside = [] if folder.local else first.names()
+        if "tables.parquet" in map(reader_of, [path, *inside]):
+            paths = [fsspec.url_to_fs(file.location)[1] for file in self.files]
+            try:
+                return pyarrow.dataset.dataset(
+                    paths if paths[1:] else path, format="parquet", filesystem=system
+                )
+            except (ValueError, KeyError) as error:
+                raise InputError(f"{data} cannot be read: {error}") from None
+        if reader_of(path) not in (None, "tables.delimited") or system.isdir(path):
+            return open_matrix(data, "data")
+        self._tables = [Delimited(file, self._needed, decimal, _ID_NAMES) for file in self.files]
+        for table in self._tables:
+            if (table.names, table.width) != (self._tables[0].names, self._tables[0].width):
+                raise InputError(f"{table.location} does not have the columns of {first}.")
+        return self._tables[0]
 
     def _choose(self, names: list[Any]) -> list[int]:
         """The positions of the columns to read."""
@@ -134,8 +136,9 @@ class Observations:
                 yield _piece(rows, columns, values)
 
     def _of_text(self) -> Iterator[Sequence[Any]]:
-        table = self._source
-        for cells in table.batches(self._chosen):
+        for table, cells in (
+            (one, cells) for one in self._tables for cells in one.batches(self._chosen)
+        ):
             coded = [pc.dictionary_encode(column) for column in cells[:2]]
             for column, part in zip(self._chosen, coded, strict=False):
                 self._check_ids(column, part.dictionary)
@@ -173,7 +176,7 @@ class Observations:
                     for batch in part.to_batches(source.schema, names, batch_size=_AT_ONCE):
                         yield batch.to_pandas(ignore_metadata=True)
             except (pa.ArrowInvalid, OSError) as error:
-                raise InputError(f"{self.location} cannot be read: {error}") from None
+                raise InputError(f"{self.files[0]} cannot be read: {error}") from None
 
     def _of_frames(self) -> Iterator[Sequence[Any]]:
         for frame in self._frames():

@@ -17,6 +17,7 @@ from daskamp.storage.journal import Journal
 from daskamp.storage.locks import locked
 from daskamp.storage.results import (
     FORMAT_VERSION,
+    GROUPS,
     MEMBERS_KEY,
     VERSION_KEY,
     WORK,
@@ -25,10 +26,10 @@ from daskamp.storage.results import (
 )
 
 _ROOT = "zarr.json"
-_GROUPS = {"prior", "history"}
+_FILE_ENDINGS = ".npy", ".npz", ".mat", ".csv", ".h5", ".nc", ".parquet"
 _MEMBERS = (
-    _GROUPS
-    | {"anchored", "failed", "seen"}
+    GROUPS
+    | {"anchored", "failed", "seen", "data", "sample", "feature"}
     | {
         side + suffix
         for side in ("row", "column")
@@ -44,7 +45,7 @@ _MEMBERS = (
     }
     | {
         name + suffix
-        for name in ("components", "mean", "codes", "gains", "nominal")
+        for name in ("components", "mean", "codes", "gains", "nominal", "coefficients")
         for suffix in ("", "_var")
     }
 )
@@ -67,6 +68,11 @@ class Output:
     ) -> None:
         self.folder, self._overwrite = Folder.at(path), overwrite
         self.work = self.folder / WORK
+        if Path(self.folder.location).suffix.lower() in _FILE_ENDINGS:
+            raise InputError(
+                f"{path}: a result is a zarr store, such as model.zarr. `daskamp export` then "
+                "writes it as .npz, .mat or .csv."
+            )
         if self.folder.local:
             local_output(self.folder.location)
         elif self.folder.location.startswith("http"):
@@ -151,7 +157,7 @@ class Output:
     def seal(self, attrs: dict[str, Any]) -> None:
         """Check the members, and note that they are all there."""
         names = sorted(self.members.names() & _MEMBERS)
-        for name in set(names) - _GROUPS:
+        for name in set(names) - GROUPS:
             folder = self.members / name
             if lost := missing_chunk(
                 folder, zarr.open_array(folder.store, mode="r", zarr_format=3)

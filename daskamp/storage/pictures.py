@@ -1,7 +1,9 @@
-"""Image files: anything that Pillow reads, and `.npy`."""
+"""Image files: anything that Pillow reads, and arrays."""
 
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,16 @@ import numpy as np
 from daskamp.arrays import Array
 from daskamp.errors import InputError
 from daskamp.extras import require
-from daskamp.storage.readers import NpyFile
+from daskamp.storage.files import reader_of
+from daskamp.storage.sources import opened
+from daskamp.storage.views import whole
 
 _PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
+
+
+def frame_count(file: Any) -> int:
+    """A camera's further frames are only previews."""
+    return 1 if file.format == "MPO" else int(getattr(file, "n_frames", 1))
 
 
 @dataclass(frozen=True)
@@ -23,16 +32,26 @@ class Picture:
 
     @classmethod
     def read(cls, path: Path) -> "Picture":
-        if path.suffix.lower() == ".npy":
-            return cls(NpyFile(str(path)).whole())
+        """A picture, or an array in any other kind of file."""
+        if not path.is_file() or reader_of(path) not in (None, "pictures.picture"):
+            return cls(whole(opened(path).array))
+        if len(frames := list(islice(cls.frames(path), 2))) > 1:
+            raise InputError(f"{path} holds several frames. Give one at a time.")
+        return frames[0]
+
+    @classmethod
+    def frames(cls, path: Path) -> Iterator["Picture"]:
         pillow, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
         try:
             with pillow.open(path) as file:
-                if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":
-                    raise InputError(f"{path} holds {file.n_frames} frames. Give one at a time.")
-                image = operations.exif_transpose(file)
+                for frame in range(frame_count(file)):
+                    file.seek(frame)
+                    yield cls._of(operations.exif_transpose(file))
         except (OSError, pillow.DecompressionBombError) as error:
             raise InputError(f"{path} cannot be read as an image: {error}") from None
+
+    @classmethod
+    def _of(cls, image: Any) -> "Picture":
         profile = image.info.get("icc_profile") if image.mode != "CMYK" else None
         if image.mode not in _PLAIN_MODES:
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")

@@ -8,11 +8,13 @@ import zarr
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
+from daskamp.extras import install_hint
 from daskamp.storage.blocks import create, missing_chunk
 from daskamp.storage.folders import Folder, PathLike
 
 FORMAT_VERSION = 1
 VERSION_KEY, MEMBERS_KEY = "daskamp_format", "members"
+GROUPS = {"prior", "history"}  # among the members
 WORK = ".unfinished"
 MOST_LOADED = 2**26  # bytes; a larger array of several chunks is left in its store
 
@@ -33,9 +35,7 @@ def reachable(folder: Folder) -> bool:
     except NotADirectoryError:
         return False
     except ImportError as error:
-        raise InputError(
-            f"{folder}: {error}. In daskamp's folder, run: pip install '.[remote]'"
-        ) from None
+        raise InputError(f"{folder}: {error}. {install_hint('remote')}") from None
     except Exception as error:  # each service's library has errors of its own
         raise InputError(f"{folder} cannot be reached: {error}") from None
 
@@ -70,6 +70,10 @@ class Result:
 
     def __contains__(self, name: str) -> bool:
         return name in self.attrs[MEMBERS_KEY]
+
+    @property
+    def arrays(self) -> list[str]:
+        return [name for name in self.attrs[MEMBERS_KEY] if name not in GROUPS]
 
     def whole(self, name: str) -> Any:
         """The array, once it is known to have all its chunks."""

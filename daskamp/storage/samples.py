@@ -1,23 +1,26 @@
 """A matrix of samples in rows, wherever it lives. Chunked ones are only ever read in pieces."""
 
-import os
-import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
 import numpy as np
-import scipy.sparse
-import zarr
 from numpy.typing import DTypeLike
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
 from daskamp.solvers.contract import ALL
 from daskamp.storage.folders import Folder
-from daskamp.storage.readers import open_array, zarr_array
+from daskamp.storage.labels import NAMELESS
+from daskamp.storage.sources import Cutting, Source, open_source
+from daskamp.storage.views import chunks_of
 
 _CHECKED_AT_ONCE = 2**20  # entries
+_ONE_AXIS = (
+    " Reshape your data: to (1, -1) if it is a single sample. Cut a recording into samples with "
+    "--window (daskamp.read in Python)."
+)
 # What each of a job's inputs may hold.
 _ALLOWED: dict[str, Callable[[Array], Array]] = {
     "batch": lambda values: np.array(True),  # it was checked as the pool was read
@@ -27,6 +30,9 @@ _ALLOWED: dict[str, Callable[[Array], Array]] = {
 
 
 class Samples:
+    axes = NAMELESS, NAMELESS  # the names and coordinates of the samples, and of the features
+    files: tuple[Folder, ...] = ()  # that they come from
+
     def __init__(
         self, array: Any, dtype: DTypeLike | None = None, transposed: bool = False,
         name: str = "data",
@@ -39,38 +45,54 @@ class Samples:
         self.dtype = self.stored_dtype if dtype is None else np.dtype(dtype)
         self.chunked, self.is_dask = not isinstance(array, np.ndarray), isinstance(array, da.Array)
         self.portable = self.chunked and not self.is_dask  # a worker can read it for itself
-        self.location: Folder | None = getattr(array, "location", None)
-        # The shape of a stored chunk; ones where any cut is as cheap as any other.
-        chunks: Any = getattr(array, "chunksize", None) or getattr(array, "chunks", (1, 1))
-        self.chunks: tuple[int, ...] = tuple(map(min, chunks[order], self.shape))
+        self.chunks: tuple[int, ...] = tuple(map(min, chunks_of(array)[order], self.shape))
         self.copied = transposed or self.dtype != self.stored_dtype  # once more, as it is read
 
     @classmethod
     def open(
-        cls, data: Any, sample_axis: int = 0, like: DTypeLike | None = None, name: str = "data"
-    ) -> "Samples":
-        """Check what users pass. With `like`, values are converted to that type."""
-        array = _as_array(data)
+        cls, data: Any, cutting: Cutting | int = 0, like: DTypeLike | None = None,
+        name: str = "data", spool: Path | None = None,
+    ) -> "Samples":  # fmt: skip
+        """Check what users pass. `cutting` may be just the sample axis; `like` is a type."""
+        if isinstance(data, Samples):
+            return data if like is None else data.in_type(_suited(data.dtype, like, name))
+        cutting = cutting if isinstance(cutting, Cutting) else Cutting(cutting)
+        return cls.of(open_source(data, cutting, spool), like, name)
+
+    @classmethod
+    def of(cls, source: Source, like: DTypeLike | None = None, name: str = "data") -> "Samples":
+        array, transposed, axes, files = source
         if array.ndim != 2:
-            hint = " Use data.reshape(1, -1) for a single sample." * (
-                array.ndim == 1 and name == "data"
-            )
+            hint = _ONE_AXIS * (array.ndim == 1 and name == "data")
             raise InputError(f"The {name} must be a matrix, but the shape is {array.shape}.{hint}")
         if np.isnan(array.shape).any():
             raise InputError("The dask array's size is unknown: call its compute_chunk_sizes().")
         if 0 in array.shape:
-            raise InputError(f"The {name} must not be empty, but the shape is {array.shape}.")
-        dtype = working_dtype(array.dtype, name)
-        if like is not None and dtype.kind == "c" and np.dtype(like).kind != "c":
-            raise InputError(f"The {name} cannot be complex here: the model is of real numbers.")
-        samples = cls(array, dtype if like is None else like, sample_axis == 1, name)
+            raise InputError(
+                f"The {name} must not be empty: {array.shape[0]} sample(s) of {array.shape[1]} "
+                f"feature(s) (shape={array.shape}) while a minimum of 1 is required."
+            )
+        samples = cls(
+            array, _suited(working_dtype(array.dtype, name), like, name), transposed, name
+        )
+        samples.axes, samples.files = axes, files
         step = max(_CHECKED_AT_ONCE // samples.shape[1], 1)
         for start in () if samples.chunked else range(0, samples.shape[0], step):
             samples.read(slice(start, start + step))
         return samples
 
     def in_type(self, dtype: DTypeLike) -> "Samples":
-        return Samples(self._array, dtype, self._transposed, self.name)
+        found = Samples(self._array, dtype, self._transposed, self.name)
+        found.axes, found.files = self.axes, self.files
+        return found
+
+    @property
+    def location(self) -> Folder | None:
+        return self.files[0] if self.files else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers need no labels, which may be as many as the samples."""
+        return {name: value for name, value in vars(self).items() if name not in ("axes", "files")}
 
     def read(self, rows: slice = ALL, columns: slice = ALL) -> Array:
         """A region, checked and in the working type."""
@@ -115,7 +137,7 @@ class Paired(Samples):
     """Samples with their known codes as further columns. They are read in whole rows."""
 
     def __init__(self, samples: Samples, codes: Samples) -> None:
-        self._parts, self.name, self.location = (samples, codes), samples.name, None
+        self._parts, self.name, self.axes = (samples, codes), samples.name, samples.axes
         self.shape = samples.shape[0], samples.shape[1] + codes.shape[1]
         self.dtype = self.stored_dtype = samples.dtype
         self.chunked, self.is_dask = samples.chunked, samples.is_dask or codes.is_dask
@@ -130,32 +152,15 @@ class Paired(Samples):
         return da.concatenate(parts, 1).rechunk(block)
 
 
+def _suited(dtype: np.dtype[Any], like: DTypeLike | None, name: str) -> np.dtype[Any]:
+    if like is not None and dtype.kind == "c" and np.dtype(like).kind != "c":
+        raise InputError(f"The {name} cannot be complex here: the model is of real numbers.")
+    return dtype if like is None else np.dtype(like)
+
+
 def working_dtype(dtype: np.dtype[Any], name: str = "data") -> np.dtype[Any]:
     """Single precision if that holds every value exactly, and otherwise double."""
     if dtype.kind not in "biufc":
         raise InputError(f"The {name} must be numbers, but the type is {dtype}.")
     choices = (np.complex64, np.complex128) if dtype.kind == "c" else (np.float32, np.float64)
     return np.dtype(choices[not np.can_cast(dtype, choices[0])])
-
-
-def _as_array(data: Any) -> Any:
-    if isinstance(data, str | os.PathLike):
-        return open_array(data)
-    if isinstance(data, zarr.Array | zarr.Group):
-        return zarr_array(data)
-    if "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].Dataset):
-        raise InputError(f"Pass one variable of the Dataset: it has {list(data.data_vars)}.")
-    if "xarray" in sys.modules and isinstance(data, sys.modules["xarray"].DataArray):
-        # A variable that is still on disk would be loaded whole by `.data`.
-        on_disk = data.chunks is None and not data.variable._in_memory
-        return (data.chunk("auto") if on_disk else data).data
-    if isinstance(data, da.Array):
-        return data
-    if scipy.sparse.issparse(data):
-        raise InputError("Sparse matrices are not accepted: pass data.toarray().")
-    if np.ma.is_masked(data):
-        return data.astype(working_dtype(data.dtype)).filled(np.nan)
-    try:
-        return np.asarray(data)
-    except ValueError as error:
-        raise InputError(f"The data are not a matrix of numbers: {error}") from None

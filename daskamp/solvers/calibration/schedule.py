@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from daskamp.arrays import Array, energy, squared, unit_rows
 from daskamp.channels import GaussianNoise
+from daskamp.errors import FitError
 from daskamp.priors import BernoulliGaussian
 from daskamp.solvers.calibration.coder import CalibrationCoder, Estimate, ScaledCoder
 from daskamp.solvers.calibration.structures import STRUCTURES, Entries
@@ -38,7 +39,7 @@ def calibrate(
         return _judged(problem, fit, structure, pool)
     sound = None
     if method == "auto" and problem.few_samples:
-        with suppress(stateful.DivergedError):
+        with suppress(FitError):
             fit = yield from stateful.gathered(
                 (yield from stateful.calibrate(problem, nominal, offset))
             )

@@ -8,7 +8,7 @@ import scipy.linalg
 
 from daskamp.arrays import Array, squared, unit_rows
 from daskamp.channels import Channel, GaussianNoise
-from daskamp.errors import InputError
+from daskamp.errors import FitError
 from daskamp.priors import BernoulliGaussian, Prior
 from daskamp.solvers.contract import BlockSweep, Parts, Schedule, State
 from daskamp.solvers.gauge import FIRST_MISMATCH, prior_var
@@ -24,10 +24,6 @@ from daskamp.solvers.stateful.search import Search
 _DAMPINGS = (0.8, 0.4, 0.15)  # each is tried if the one before diverges
 # Of the samples' power. Low, as the variances of Φ and X stand for what is not yet explained.
 _FIRST_NOISE = 0.003
-
-
-class DivergedError(InputError):
-    pass
 
 
 def first_prior(prior: Prior, lengths: Array, features: int, power: float) -> Prior:
@@ -155,7 +151,7 @@ def _iterated(
         settled = yield phase
         if not phase.diverged:
             return phase, settled
-    raise DivergedError("The stateful method diverged at every damping. Try method 'streamed'.")
+    raise FitError("The stateful method diverged at every damping. Try method 'streamed'.")
 
 
 def _fit(phase: Iteration, settled: bool) -> Fit:
