@@ -12,6 +12,11 @@ def timed(function, *arguments):
         return result, time.process_time() - start
 
 
+def fastest(function, turns):
+    """The least time of some turns, the first of which may compile."""
+    return min(timed(function)[1] for _ in range(turns))
+
+
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

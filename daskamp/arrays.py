@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
@@ -53,3 +53,13 @@ def normal(rng: np.random.Generator, shape: tuple[int, ...], dtype: DTypeLike) -
     return (parts.view(complex) / 2**0.5 if np.dtype(dtype).kind == "c" else parts)[..., 0].astype(
         dtype
     )
+
+
+def as_tile(r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array]:
+    """r as (atoms, samples), and its variance as (1 or atoms, samples), both contiguous."""
+    values = np.atleast_1d(r)
+    values = values.astype(np.result_type(values, np.float32), order="C", copy=False)
+    spread = np.broadcast_to(np.asarray(r_var, real_dtype(values.dtype)), values.shape)
+    if spread.strides[0] == 0:
+        spread = spread[:1]
+    return values.reshape(len(values), -1), spread.reshape(len(spread), -1).copy()

@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # NumPy's error model drops the division checks that would stop loops from vectorising.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
-_INLINED: Any = {**_OPTIONS, "forceinline": True}
+INLINED: Any = {**_OPTIONS, "forceinline": True}
 
 
 def kernel(function: F) -> F:
@@ -22,7 +22,7 @@ def kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     """A piece of a kernel, compiled into each kernel that calls it."""
-    return cast(F, numba.njit(**_INLINED)(function))
+    return cast(F, numba.njit(**INLINED)(function))
 
 
 @inlined
@@ -36,7 +36,7 @@ def exp(value: Any) -> Any:
     return math.exp(value)
 
 
-@overload(exp, jit_options=_INLINED)
+@overload(exp, jit_options=INLINED)
 def _vectorisable_exp(value: Any) -> Any:
     single = value.bitwidth == 32
     real: Any = np.float32 if single else np.float64

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, logit
 
-from daskamp.arrays import Array, normal, squared
+from daskamp.arrays import Array, as_tile, normal, squared
 from daskamp.channels.noisy import Noisy
+from daskamp.compiled import abs2, exp, kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +39,22 @@ class Outliers(Noisy):
         most = 5 * _median(size, 1)[:, None]
         return (middle + (rows - middle) * (size <= most)).astype(rows.dtype)
 
+    def _found(self, p: Array, p_var: Array, y: Array) -> tuple[Array, ...]:
+        """s, μs, and the probability that each entry is an outlier."""
+        error = np.subtract(y, p)
+        tile, narrow = as_tile(error, np.add(p_var, self.noise_var))
+        rate, real = self._known("rate"), narrow.dtype.type
+        found = np.empty_like(tile), *np.empty((2, *tile.shape), real)
+        _output(tile, narrow, real(self._known("outlier_var")), real((1 - rate) / rate), *found)
+        return tuple(part.reshape(error.shape) for part in found)
+
     def probability(self, p: Array, p_var: Array, y: Array) -> Array:
         """That each entry is an outlier."""
-        narrow, extra = p_var + self.noise_var, float(self._known("outlier_var"))
-        evidence = squared(y - p) * (extra / (narrow + extra)) / narrow - np.log1p(extra / narrow)
-        return expit(
-            float(logit(self._known("rate"))) + evidence * (1 if np.iscomplexobj(p) else 0.5)
-        )
+        return np.where(np.isnan(y), np.nan, self._found(p, p_var, y)[2])
 
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
-        share, narrow = self.probability(p, p_var, y), 1 / (p_var + self.noise_var)
-        wide = 1 / (p_var + self.noise_var + float(self._known("outlier_var")))
-        precision = (1 - share) * narrow + share * wide
-        return precision * (y - p), precision - share * (1 - share) * squared(
-            (narrow - wide) * (y - p)
-        )
+        s, s_var, _ = self._found(p, p_var, y)
+        return s, s_var
 
     def statistics(self, p: Array, p_var: Array, y: Array) -> Array:
         share = self.probability(p, p_var, y)
@@ -81,3 +82,20 @@ def _median(values: Array, axis: int) -> Array:
     if not np.isnan(values).any():
         return np.median(values, axis)
     return np.ma.median(np.ma.masked_invalid(values), axis).filled(0)
+
+
+@kernel
+def _output(error: Any, var: Any, extra: Any, odds: Any, s: Any, s_var: Any, share: Any) -> None:
+    one, half, is_complex = var.dtype.type(1), var.dtype.type(0.5), error.itemsize > var.itemsize
+    for i in range(len(error)):
+        noise = var[i % len(var)]
+        for t in range(error.shape[1]):
+            narrow, wide = one / noise[t], one / (noise[t] + extra)
+            gap = extra * wide * narrow
+            surprise, height = abs2(error[i, t]) * gap, noise[t] * wide
+            usual = odds * exp(-surprise if is_complex else -half * surprise)
+            odd = height if is_complex else np.sqrt(height)
+            outlier, plain = odd / (odd + usual), usual / (odd + usual)
+            precision = plain * narrow + outlier * wide
+            share[i, t], s[i, t] = outlier, precision * error[i, t]
+            s_var[i, t] = precision - outlier * plain * surprise * gap

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskamp.arrays import Array
+from daskamp.arrays import Array, as_tile
 from daskamp.channels.noisy import Noisy
+from daskamp.compiled import kernel
 from daskamp.errors import InputError
-from daskamp.truncated import by_parts, truncated
+from daskamp.truncated import between, by_parts
+
+_FAR = 1e20  # stands for infinity, which kernels do not take
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,14 @@ class Quantised(Noisy):
 
     @property
     def _edges(self) -> Array:
-        return np.r_[-np.inf, 0 if self.thresholds is None else self.thresholds, np.inf]
+        return np.r_[-_FAR, 0 if self.thresholds is None else self.thresholds, _FAR]
 
     def _interval(self, y: Array) -> tuple[Array, Array]:
         if self.step:
             return y - self.step / 2, y + self.step / 2
-        cell = np.searchsorted(self._edges, y)
-        return self._edges[cell - 1], self._edges[cell]
+        edges = self._edges.astype(y.dtype)
+        cell = (y > edges[1]) + 1 if len(edges) == 3 else np.searchsorted(edges, y)
+        return edges.take(cell - 1, mode="clip"), edges.take(cell, mode="clip")
 
     def tamed(self, rows: Array) -> Array:
         if self.step or len(self._edges) > 3 or np.iscomplexobj(rows):
@@ -57,13 +61,16 @@ class Quantised(Noisy):
 
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
         def moments(var: Array, p: Array, y: Array) -> tuple[Array, ...]:
-            return truncated(p, var, *self._interval(y.astype(float)))[1:]
+            ends = (end.astype(p.dtype, copy=False) for end in self._interval(y))
+            _output(p, var, *ends, found := np.empty((2, *p.shape), p.dtype))
+            return tuple(found)
 
-        total = np.add(p_var, self.noise_var, dtype=float)
-        mean, var = by_parts(moments, total, p, y)
-        return ((mean - p) / total).astype(p.dtype), ((1 - var / total) / total).astype(
-            p.real.dtype
+        tile, total = as_tile(p, np.add(p_var, self.noise_var))
+        s, s_var = by_parts(
+            moments, total, tile, np.broadcast_to(y, np.shape(p)).reshape(tile.shape)
         )
+        parts = 1 + np.iscomplexobj(tile)
+        return s.reshape(np.shape(p)) / parts, s_var.reshape(np.shape(p)) / parts**2
 
     def sample(self, rng: np.random.Generator, z: Array) -> Array:
         def cut(_: Any, values: Array) -> tuple[Array]:
@@ -71,9 +78,20 @@ class Quantised(Noisy):
                 return (self.step * np.round(values / self.step),)
             low, high = self._interval(values)
             ends = (
-                np.where(np.isfinite(low), low, high - 2),
-                np.where(np.isfinite(high), high, low + 2),
+                np.where(low > -_FAR, low, high - 2),
+                np.where(high < _FAR, high, low + 2),
             )
             return (np.mean(ends, 0),)
 
         return by_parts(cut, 0, super().sample(rng, z))[0]
+
+
+@kernel
+def _output(p: Any, total: Any, low: Any, high: Any, out: Any) -> None:
+    one = p.dtype.type(1)
+    for i in range(len(p)):
+        var, s, s_var = total[i % len(total)], out[0, i], out[1, i]
+        for t in range(p.shape[1]):
+            unit = one / np.sqrt(var[t])
+            mean, spread = between((low[i, t] - p[i, t]) * unit, (high[i, t] - p[i, t]) * unit)
+            s[t], s_var[t] = mean * unit, (one - spread) * unit * unit

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from daskamp.arrays import Array, Posterior, normal, real_dtype
+from daskamp.arrays import Array, Posterior, as_tile, normal, real_dtype
 from daskamp.compiled import abs2, exp, inlined, kernel
 from daskamp.lanes import Lanes
 from daskamp.priors.base import damped
-from daskamp.priors.components import ComponentPrior, as_tile
+from daskamp.priors.components import ComponentPrior
 
 
 class _Slab(ComponentPrior):

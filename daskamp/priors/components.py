@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
-from daskamp.arrays import Array, real_dtype, squared
+from daskamp.arrays import Array, squared
 from daskamp.errors import InputError
 from daskamp.priors.base import Prior
 
@@ -77,13 +77,3 @@ class ComponentPrior(Prior):
         mean = self._ratio(mean_name, first, count)
         scatter = second - 2 * (mean.conj() * first).real + count * squared(mean)
         return mean, self._ratio(var_name, np.maximum(scatter, 0), count)
-
-
-def as_tile(r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array]:
-    """r as (atoms, samples), and its variance as (1 or atoms, samples), both contiguous."""
-    values = np.atleast_1d(r)
-    values = values.astype(np.result_type(values, np.float32), order="C", copy=False)
-    spread = np.broadcast_to(np.asarray(r_var, real_dtype(values.dtype)), values.shape)
-    if spread.strides[0] == 0:
-        spread = spread[:1]
-    return values.reshape(len(values), -1), spread.reshape(len(spread), -1).copy()

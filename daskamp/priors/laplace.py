@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.optimize import minimize_scalar
-from scipy.special import expit, gamma, gammaincc
+from scipy.special import gamma, gammaincc
 
-from daskamp.arrays import Array, Posterior, real_dtype
+from daskamp.arrays import Array, Posterior, as_tile
+from daskamp.compiled import abs2, kernel
 from daskamp.errors import InputError
-from daskamp.priors.components import ComponentPrior, as_tile
-from daskamp.truncated import by_parts, truncated
+from daskamp.priors.components import ComponentPrior
+from daskamp.truncated import above_zero, by_parts
 
 
 def best_threshold(delta: float, is_complex: bool = False) -> tuple[float, float]:
@@ -70,44 +71,38 @@ class Laplace(ComponentPrior):
 
     def _moments_given(self, r: Array, r_var: Array) -> tuple[Array, ...]:
         """The mean, the variance and the mean modulus."""
-        scale = self._for_each_atom("scale", len(r), float)[:, None]
+        scale = self._for_each_atom("scale", len(r), r_var.dtype)
 
         def moments(var: Array, r: Array) -> tuple[Array, ...]:
-            up, down = (truncated(side * r - var / scale, var, 0, np.inf) for side in (1, -1))
-            share = expit(up[0] - down[0] - 2 * r / scale)
-            spread = share * up[2] + (1 - share) * (down[2] + share * (up[1] + down[1]) ** 2)
-            return (
-                share * up[1] - (1 - share) * down[1],
-                spread,
-                share * up[1] + (1 - share) * down[1],
-            )
+            _moments(r, var, scale, found := np.empty((3, *r.shape), r.dtype))
+            return tuple(found)
 
-        return by_parts(moments, r_var.astype(float), r)
+        return by_parts(moments, r_var, r)
 
     def _mode(self, r: Array, r_var: Array) -> tuple[Array, Array]:
-        half, size = 0.5 if np.iscomplexobj(r) else 1, np.maximum(abs(r), 1e-30)
-        threshold = self.threshold * np.sqrt(r_var)
-        if not self.learns("scale"):
-            threshold = half * r_var / self._for_each_atom("scale", len(r), r_var.dtype)[:, None]
-        cut = np.minimum(threshold / size, 1)
-        return r * (1 - cut), r_var * (cut < 1) * (1 - (1 - half) * cut)
+        half, given = 0.5 if np.iscomplexobj(r) else 1.0, not self.learns("scale")
+        slopes = half / self._for_each_atom("scale", len(r), float) if given else np.zeros(len(r))
+        mean, var, real = np.empty_like(r), np.empty(r.shape, r_var.dtype), r_var.dtype.type
+        _shrink(
+            r, r_var, slopes.astype(real), real(self.threshold * (not given)), real(half), mean, var
+        )
+        return mean, var
 
     def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
         tile, noise = as_tile(r, r_var)
         mean, var, *_ = (self._mode if self.is_mode else self._moments_given)(tile, noise)
         shape = np.shape(r)
         return Posterior(
-            mean.astype(tile.dtype).reshape(shape),
-            var.astype(real_dtype(tile.dtype)).reshape(shape),
+            mean.astype(tile.dtype, copy=False).reshape(shape),
+            var.astype(noise.dtype, copy=False).reshape(shape),
         )
 
     def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
         """Rows: Σ E|x|, and the number of real parts."""
         tile, noise = as_tile(r, r_var)
         size = abs(tile) if self.is_mode else self._moments_given(tile, noise)[2]
-        return np.stack(
-            [size @ weight, np.full(len(tile), weight.sum() * (1 + np.iscomplexobj(r)))]
-        )
+        parts = np.full(len(tile), weight.sum() * (1 + np.iscomplexobj(r)))
+        return np.array([size @ weight, parts], float)
 
     def updated(self, statistics: Array) -> Self:
         return self.with_estimates(scale=np.maximum(self._ratio("scale", *statistics), 1e-30))
@@ -115,3 +110,37 @@ class Laplace(ComponentPrior):
     def sample(self, rng: np.random.Generator, count: int, dtype: Any = float) -> Array:
         parts = rng.laplace(0, self._known("scale"), (count, 2))
         return (parts.view(complex) if np.dtype(dtype).kind == "c" else parts)[:, 0]
+
+
+@kernel
+def _moments(r: Any, r_var: Any, scale: Any, out: Any) -> None:
+    """The posterior is a Gaussian's tail on each side of zero."""
+    one = r.dtype.type(1)
+    for j in range(len(r)):
+        noise, rate = r_var[j % len(r_var)], one / scale[j]
+        x, x_var, size = out[0, j], out[1, j], out[2, j]
+        for t in range(r.shape[1]):
+            spread = np.sqrt(noise[t])
+            seen, pull = r[j, t] / spread, min(spread * rate, r.dtype.type(1e12))
+            up_ratio, up, up_var = above_zero(seen - pull)
+            down_ratio, down, down_var = above_zero(-seen - pull)
+            total = one / (up_ratio + down_ratio)
+            above, below = down_ratio * total, up_ratio * total
+            x[t], size[t] = (
+                spread * (above * up - below * down),
+                spread * (above * up + below * down),
+            )
+            x_var[t] = noise[t] * (above * up_var + below * (down_var + above * (up + down) ** 2))
+
+
+@kernel
+def _shrink(r: Any, r_var: Any, slopes: Any, sigmas: Any, half: Any, x: Any, x_var: Any) -> None:
+    """Soft thresholding, at a slope times the variance of r plus some standard deviations."""
+    real = r_var.dtype.type
+    for j in range(len(r)):
+        noise = r_var[j % len(r_var)]
+        for t in range(r.shape[1]):
+            threshold = slopes[j] * noise[t] + sigmas * np.sqrt(noise[t])
+            cut = threshold / max(np.sqrt(abs2(r[j, t])), real(1e-30))
+            x[j, t] = r[j, t] * max(real(1) - cut, real(0))
+            x_var[j, t] = noise[t] * (real(1) - (real(1) - half) * cut) if cut < 1 else real(0)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from daskamp.arrays import Array, Posterior, squared
+from daskamp.arrays import Array, Posterior, as_tile, squared
 from daskamp.compiled import abs2, exp, kernel
 from daskamp.errors import InputError
-from daskamp.priors.components import ComponentPrior, as_tile
+from daskamp.priors.components import ComponentPrior
 
 SURE = 1 - 1e-6  # no link is surer, so that an atom's own evidence can always overrule it
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskamp.arrays import Array, Posterior, normal, squared
+from daskamp.arrays import Array, Posterior, as_tile, normal
 from daskamp.compiled import abs2, exp, kernel
 from daskamp.errors import InputError
-from daskamp.priors.components import ComponentPrior, as_tile
+from daskamp.priors.components import ComponentPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,34 +48,24 @@ class GaussianMixture(ComponentPrior):
             variances=self._pooled(np.outer(var, widths * slabs / widths.sum())),
         )
 
-    def _components(self, r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array, Array]:
-        """The probability, mean and variance of each component, as (components, atoms, samples)."""
+    def _inferred(self, r: ArrayLike, r_var: ArrayLike, weight: Any = ()) -> tuple[Array, ...]:
+        """The mean and the variance; and with a weight for each sample, the statistics."""
         tile, noise = as_tile(r, r_var)
-        weights, means, variances = (
-            self._for_each_atom(name, len(tile), dtype)
-            for name, dtype in zip(
-                self.parameters, (noise.dtype, tile.dtype, noise.dtype), strict=True
-            )
-        )
-        shape = (weights.shape[1], *tile.shape)
+        kinds = noise.dtype, tile.dtype, noise.dtype
+        tables = list(map(self._for_each_atom, self.parameters, [len(tile)] * 3, kinds))
         found = (
-            np.empty(shape, noise.dtype),
-            np.empty(shape, tile.dtype),
-            np.empty(shape, noise.dtype),
+            np.empty_like(tile),
+            np.empty(tile.shape, noise.dtype),
+            np.empty((3, *tables[0].shape), np.result_type(tile, float)),
         )
-        _components_given(tile, noise, weights, means, variances, *found)
+        _infer(tile, noise, *tables, np.asarray(weight, noise.dtype), *found)
         return found
 
     def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
-        share, centre, spread = self._components(r, r_var)
-        mean = np.einsum("cjt,cjt->jt", share, centre)
-        var = np.einsum("cjt,cjt->jt", share, spread + squared(centre - mean))
-        return Posterior(mean.reshape(np.shape(r)), var.reshape(np.shape(r)))
+        return Posterior(*(part.reshape(np.shape(r)) for part in self._inferred(r, r_var)[:2]))
 
     def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
-        share, centre, spread = self._components(r, r_var)
-        sums = np.stack([share, share * centre, share * (squared(centre) + spread)]) @ weight
-        return sums.transpose(0, 2, 1).astype(np.result_type(sums, np.float64))
+        return self._inferred(r, r_var, weight)[2]
 
     def updated(self, statistics: Array) -> Self:
         count = statistics[0].real
@@ -96,32 +86,51 @@ def are_shares(weights: Array) -> Array:
 
 
 @kernel
-def _components_given(
-    r: Any, r_var: Any, weights: Any, means: Any, variances: Any,
-    share: Any, centre: Any, spread: Any,
+def _infer(
+    r: Any, r_var: Any, weights: Any, means: Any, variances: Any, weight: Any,
+    x: Any, x_var: Any, sums: Any,
 ) -> None:  # fmt: skip
     real, is_complex = r_var.dtype.type, r.itemsize > r_var.itemsize
-    least, total = np.empty_like(r_var[0]), np.empty_like(r_var[0])
-    for j in range(r.shape[0]):
-        noise = r_var[j % len(r_var)]
-        least[:], total[:] = 1e37, 0
-        for c in range(weights.shape[1]):
-            mean, var = means[j, c], variances[j, c]
-            for t in range(r.shape[1]):
-                precision = real(1) / (var + noise[t])
-                centre[c, j, t] = mean + var * precision * (r[j, t] - mean)
-                spread[c, j, t] = var * precision * noise[t]
-                share[c, j, t] = abs2(r[j, t] - mean) * precision
-                if weights[j, c] > 0:
-                    least[t] = min(least[t], share[c, j, t])
-        for c in range(weights.shape[1]):
-            weight, var = weights[j, c], variances[j, c]
-            for t in range(r.shape[1]):
-                shrink, excess = noise[t] / (var + noise[t]), least[t] - share[c, j, t]
-                if not is_complex:
-                    shrink, excess = np.sqrt(shrink), real(0.5) * excess
-                share[c, j, t] = weight * shrink * exp(excess)
-                total[t] += share[c, j, t]
-        for c in range(weights.shape[1]):
-            for t in range(r.shape[1]):
-                share[c, j, t] /= total[t]
+    components, samples = weights.shape[1], r.shape[1]
+    shares, shrinks = np.empty((components, samples), real), np.empty((components, samples), real)
+    centres = np.empty((components, samples), r.dtype)
+    least, total = np.empty(samples, real), np.empty(samples, real)
+    for j in range(len(r)):
+        noise, seen, mean, var = r_var[j % len(r_var)], r[j], x[j], x_var[j]
+        for t in range(samples):
+            least[t], total[t], mean[t], var[t] = 1e37, 0, 0, 0
+        for c in range(components):
+            share, shrink, centre = shares[c], shrinks[c], centres[c]
+            middle, width, absent = means[j, c], variances[j, c], real(1e37 * (weights[j, c] <= 0))
+            for t in range(samples):
+                precision = real(1) / (width + noise[t])
+                shrink[t], centre[t] = (
+                    noise[t] * precision,
+                    middle + width * precision * (seen[t] - middle),
+                )
+                share[t] = abs2(seen[t] - middle) * precision
+                least[t] = min(least[t], max(share[t], absent))
+        for c in range(components):
+            share, shrink, prior = shares[c], shrinks[c], weights[j, c]
+            for t in range(samples):
+                excess = least[t] - share[t]
+                height = shrink[t] if is_complex else np.sqrt(shrink[t])
+                share[t] = prior * height * exp(excess if is_complex else real(0.5) * excess)
+                total[t] += share[t]
+        for t in range(samples):
+            total[t] = real(1) / total[t]
+        for c in range(components):
+            share, centre = shares[c], centres[c]
+            for t in range(samples):
+                share[t] *= total[t]
+                mean[t] += share[t] * centre[t]
+        for c in range(components):
+            share, shrink, centre, width = shares[c], shrinks[c], centres[c], variances[j, c]
+            for t in range(samples):
+                var[t] += share[t] * (width * shrink[t] + abs2(centre[t] - mean[t]))
+            count, first, second = real(0), r.dtype.type(0), real(0)
+            for t in range(len(weight)):
+                count += share[t] * weight[t]
+                first += share[t] * weight[t] * centre[t]
+                second += share[t] * weight[t] * (abs2(centre[t]) + width * shrink[t])
+            sums[0, j, c], sums[1, j, c], sums[2, j, c] = count, first, second

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.special import expit, logit
 
-from daskamp.arrays import Array, Posterior, real_dtype
-from daskamp.priors.components import ComponentPrior, as_tile
-from daskamp.truncated import truncated
+from daskamp.arrays import Array, Posterior, as_tile, real_dtype
+from daskamp.compiled import kernel
+from daskamp.priors.components import ComponentPrior
+from daskamp.truncated import above_zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,33 +44,24 @@ class NonNegative(ComponentPrior):
     def stretched(self, scale: Array) -> Self:
         return replace(self, var=self._known("var") * scale**2)
 
-    def _slab(self, r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array, Array]:
-        """The probability that x is not zero, and then its mean and variance."""
+    def _moments_given(self, r: ArrayLike, r_var: ArrayLike) -> Array:
+        """The mean, the variance, and the probability that x is not zero."""
         tile, noise = as_tile(r, r_var)
-        seen, noise = tile.real.astype(float), noise.astype(float) / (1 + np.iscomplexobj(tile))
-        rate, var = (
-            self._for_each_atom(name, len(tile), float)[:, None] for name in self.parameters
-        )
-        gain = var / (var + noise)
-        log_mass, mean, spread = truncated(gain * seen, gain * noise, 0, np.inf)
-        evidence = (
-            np.log(2) + log_mass + (np.log(noise / (var + noise)) + gain * seen**2 / noise) / 2
-        )
-        return expit(logit(rate) + evidence), mean, spread
+        rate, var = (self._for_each_atom(name, len(tile), float) for name in self.parameters)
+        table = np.array([1 / rate - 1, var], noise.dtype)
+        found = np.empty((3, *tile.shape), noise.dtype)
+        _moments(np.ascontiguousarray(tile.real), noise / (1 + np.iscomplexobj(tile)), table, found)
+        return found
 
     def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
-        (active, mean, spread), like = self._slab(r, r_var), as_tile(r, 1)[0]
-        found = (
-            (active * mean).astype(like.dtype),
-            (active * (spread + (1 - active) * mean**2)).astype(like.real.dtype),
-        )
-        return Posterior(*(part.reshape(np.shape(r)) for part in found))
+        mean, var, _ = self._moments_given(r, r_var).reshape(3, *np.shape(r))
+        return Posterior(mean + 0j if np.iscomplexobj(r) else mean, var)
 
     def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
         """Rows: Σ π, Σ π E[x], Σ π E[x²], and the number of samples."""
-        active, mean, spread = self._slab(r, r_var)
-        sums = active, active * mean, active * (mean**2 + spread), np.ones_like(active)
-        return np.stack(sums) @ weight
+        mean, var, active = self._moments_given(r, r_var)
+        sums = [part @ weight for part in (active, mean, mean**2 + var)]
+        return np.array([*sums, np.full(len(mean), weight.sum())], float)
 
     def updated(self, statistics: Array) -> Self:
         count, _, second, samples = statistics.real
@@ -82,3 +73,19 @@ class NonNegative(ComponentPrior):
     def sample(self, rng: np.random.Generator, count: int, dtype: Any = float) -> Array:
         sizes = abs(rng.normal(0, np.sqrt(self._known("var")), count))
         return (sizes * (rng.random(count) < self._known("rate"))).astype(dtype)
+
+
+@kernel
+def _moments(r: Any, r_var: Any, table: Any, out: Any) -> None:
+    one, fold = r.dtype.type(1), r.dtype.type(2 / np.pi)
+    for j in range(len(r)):
+        odds, var, noise = table[0, j], table[1, j], r_var[j % len(r_var)]
+        x, x_var, on = out[0, j], out[1, j], out[2, j]
+        for t in range(r.shape[1]):
+            root = np.sqrt(noise[t] / (var + noise[t]))
+            spread = root * np.sqrt(var)
+            ratio, mean, width = above_zero(r[j, t] * spread / noise[t])
+            slab = root * np.sqrt(fold)
+            active = slab / (slab + odds * ratio)
+            on[t], x[t] = active, active * spread * mean
+            x_var[t] = active * spread * spread * (width + (one - active) * mean * mean)

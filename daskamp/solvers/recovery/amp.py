@@ -26,7 +26,11 @@ from daskamp.solvers.recovery.method import (
 )
 from daskamp.solvers.recursion import Recursion, Tile, variance_correction
 
-_STEPS, _TOLERANCE = 1000, 0.07
+_TOLERANCE = 0.15
+_STEPS = (
+    200,
+    1000,
+)  # a short sample that is still moving is stuck; a long one may be in a bottleneck
 _SHORT = 1024  # atoms, up to which laying a sample flat costs more than it saves
 _FAILED = 10  # r_noise over r_var
 
@@ -76,7 +80,8 @@ class Gamp(Method):
                 laid_flat(prior, samples) if len(self.lengths) > _SHORT else prior, self.phi.lengths
             ),
             beliefs.channel,
-            self.sensing.max_iter or int(_STEPS / self.first_damping),
+            self.sensing.max_iter
+            or int(np.clip(2 * len(self.lengths) - 100, *_STEPS) / self.first_damping),
             # A mode is wanted exactly, not within its error bars.
             0.0 if self.sensing.max_iter else 1e-6 if prior.is_mode else _TOLERANCE,
             blur=None if self.sensing.phi_var is None else self._blur,
@@ -93,11 +98,12 @@ class Gamp(Method):
 
     def _start(self, y: Array, beliefs: Beliefs) -> Posterior:
         mean, var = laid_flat(beliefs.prior, 1).moments(len(self.lengths), y.dtype)
-        x = np.repeat((mean * self.lengths).astype(y.dtype), y.shape[1], 1)
+        x = np.empty((len(mean), y.shape[1]), y.dtype)
+        x[:] = column = (mean * self.lengths).astype(y.dtype)
         if not isinstance(beliefs.channel, GaussianNoise) and not beliefs.prior.is_mode:
             return Posterior(x, np.mean(var * self.lengths**2))
         # Samples may differ in size, which each one tells.
-        self.operator.forward(x, z := np.empty_like(y))
+        self.operator.forward(column, z := np.empty_like(y, shape=(len(y), 1)))
         return Posterior(x, energy(zero_filled(y - z), 0) / len(x) / seen_share(y))
 
     def _channel_statistics(
@@ -141,7 +147,9 @@ class Gamp(Method):
             & (not self.sensing.max_iter)
         )
         wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision) & (not beliefs.prior.is_mode)
-        return Outcome(tile.x / self.lengths, var / self.lengths**2, swinging | wrong)
+        tile.x *= 1 / self.lengths
+        var *= 1 / self.lengths**2
+        return Outcome(tile.x, var, swinging | wrong)
 
 
 def _across(direction: Array, y: Array) -> Array:

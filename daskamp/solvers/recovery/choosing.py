@@ -25,7 +25,7 @@ METHODS: dict[str, type[Method]] = {
 }
 _LESSONS = 200
 _STEADY = 0.15  # the damping of last resort
-_CHEAP_ROTATION = 400  # rows
+_CHEAP_ROTATION = 220  # rows
 _SPARSE = 24  # non-zeros a column, below which AMP's averages fail
 _COHERENT, _REPEATING = 0.75, 0.95  # the |cos| between two columns
 _EP_BUDGET = 1e11  # flops of one step on all the samples, which makes about a minute in all
@@ -62,7 +62,7 @@ def _learned(method: Method, rows: Array, given: Beliefs, power: float) -> _Lear
     floor, calm, before = least_noise(power, rows.dtype), 0, np.zeros(2)
     count = max(min(int(5e10 / method.flops), 2**21 // max(features, atoms)), 1)
     if given.prior.uniform and isinstance(given.channel, GaussianNoise):
-        count = min(count, max(2**15 // features, 128))  # enough for a few shared parameters
+        count = min(count, max(2**14 // features, 48))  # enough for a few shared parameters
     with np.errstate(all="ignore"):
         lesson = next(lessons := method.lessons(rows[:count].T, beliefs))
         for _ in range(_LESSONS):

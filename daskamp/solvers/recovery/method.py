@@ -84,8 +84,9 @@ class Method(ABC):
 
     @property
     def tile(self) -> int:
-        """How many samples to take at once."""
-        return int(np.clip(2**20 // max(self.phi.shape), 1, 512))
+        """How many samples to take at once. If they are short, more share the slow ones' steps."""
+        side = max(self.phi.shape)
+        return max(min(2**20 // side, 512), min(2**18 // side, 2048), 1)
 
     @abstractmethod
     def lessons(self, y: Array, beliefs: Beliefs) -> Generator[Lesson, Beliefs, None]:
@@ -97,7 +98,9 @@ class Method(ABC):
 
 def seen_share(y: Array) -> Array:
     """For each sample, the share of its entries that are not missing, and never quite zero."""
-    return (np.maximum((~np.isnan(y)).sum(0), 1) / len(y)).astype(y.real.dtype)
+    missing = np.isnan(y)
+    counts = len(y) - missing.sum(0) if missing.any() else np.full(y.shape[1], len(y))
+    return (np.maximum(counts, 1) / len(y)).astype(y.real.dtype)
 
 
 def lowest(p_var: Array) -> float:

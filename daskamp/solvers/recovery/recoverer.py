@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -35,13 +34,18 @@ class Recoverer:
         return np.flatnonzero([] if dead is None else dead)
 
     def __call__(self, rows: Array) -> Recovered:
-        rows = self.method.sensing.readied(rows)
-        shape = len(rows), self.method.phi.shape[1]
-        mean, var = np.zeros(shape, rows.dtype), np.full(shape, np.nan, real_dtype(rows.dtype))
-        empty = np.asarray(np.isnan(rows).all(1))  # such a sample gets the prior
-        failed = ~empty
-        later = (kind(sensing) for kind, sensing in self.sturdier if failed.any())
-        for method in chain([self.method], later):
+        rows, first = self.method.sensing.readied(rows), self.method
+        shape = len(rows), first.phi.shape[1]
+        mean, var = np.empty(shape, rows.dtype), np.empty(shape, real_dtype(rows.dtype))
+        failed, empty = np.empty(len(rows), bool), np.isnan(rows[:, 0])
+        for start in range(0, len(rows), first.tile):
+            tile = slice(start, start + first.tile)
+            mean[tile], var[tile], failed[tile] = (
+                part.T for part in self._checked(first, rows[tile].T)
+            )
+        empty[empty] = np.isnan(rows[empty]).all(1)  # such a sample gets the prior
+        var[empty], failed[empty] = np.nan, False
+        for method in (kind(sensing) for kind, sensing in self.sturdier if failed.any()):
             left = np.flatnonzero(failed)
             for start in range(0, len(left), method.tile):
                 some = left[start : start + method.tile]
@@ -60,11 +64,12 @@ class Recoverer:
         """A sample that diverged has failed, and its variance is NaN."""
         with np.errstate(all="ignore"):
             mean, var, failed = method.solve(y, self.beliefs)
-            sound = np.isfinite(mean).all(0) & np.isfinite(var).all(0)
+            sound = np.isfinite(mean.sum(0)) & np.isfinite(var.sum(0))
             if failed.any():
+                codes, seen = mean[:, failed] * method.phi.lengths[:, None], y[:, failed]
                 method.phi.unit.forward(
-                    np.ascontiguousarray(mean * method.phi.lengths[:, None]),
-                    z := np.empty(y.shape, y.dtype),
+                    np.ascontiguousarray(codes), z := np.empty(seen.shape, y.dtype)
                 )
-                sound &= ~failed | (energy(zero_filled(y - z), 0) < energy(zero_filled(y), 0))
-        return Outcome(np.where(sound, mean, 0), np.where(sound, var, np.nan), failed | ~sound)
+                sound[failed] &= energy(zero_filled(seen - z), 0) < energy(zero_filled(seen), 0)
+        mean[:, ~sound], var[:, ~sound] = 0, np.nan
+        return Outcome(mean, var, failed | ~sound)
