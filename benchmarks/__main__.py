@@ -5,10 +5,11 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import calibration, completion, recovery, scale, structures
+from benchmarks import calibration, comparison, completion, recovery, scale, structures, variations
 from benchmarks.dictionaries import beside_spams, other_types
+from benchmarks.growth import growth
 from benchmarks.inner_loop import inner_loop
-from benchmarks.interfaces import interfaces
+from benchmarks.interfaces import gigabyte, interfaces
 from benchmarks.photographs import inpainting, photographs
 
 ALL = {
@@ -22,7 +23,14 @@ ALL = {
     "scheduling": scale.scheduling,
     "recovery": recovery.usual_matrices,
     "hard-matrices": recovery.hard_matrices,
-    "many-signals": recovery.many_signals,
+    "comparison": comparison.comparison,
+    "sparsity-map": comparison.sparsity_map,
+    "sampling": comparison.against_sampling,
+    "batches": comparison.batches,
+    "one-signal": comparison.one_signal,
+    "variations": variations.iterations,
+    "number-types": variations.number_types,
+    "growth": growth,
     "theory": recovery.theory,
     "uncertain-matrix": recovery.uncertain_matrix,
     "design": recovery.design,
@@ -37,6 +45,7 @@ ALL = {
     "robust": completion.robust,
     "many-ratings": completion.many_ratings,
     "interfaces": interfaces,
+    "gigabyte": gigabyte,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,60 +1,103 @@
-"""One job through each interface, in wall time, at one size and at ten times that."""
+"""Every job through every interface, in wall time on both cores."""
 
 import tempfile
-from collections import defaultdict
-from pathlib import Path
+import time
+from contextlib import chdir, contextmanager
 
+import dask
+import dask.array as da
 import numpy as np
+import skimage
 import zarr
 
-from benchmarks import planted
-from benchmarks.processes import run
-from benchmarks.timing import header, row
+import daskamp
+from benchmarks import completion, planted, processes, structured
+from benchmarks.timing import header, row, verdict
 
-_IMPORTS = "import daskamp, dask, dask.array as da, numpy as np; "
+_SHAPE = 88, 136, 7  # features, atoms and non-zeros
+TYPES = np.float32, np.float64, np.complex64, np.complex128
+
+
+def _recovered(data):
+    dask.compute(*(part.sum() for part in daskamp.recover(data, "phi.npy")))
+
+
 JOBS = {
-    "learn": ("daskamp.DictionaryLearning(120).fit", "learn data.zarr -n 120"),
-    "calibrate": ("daskamp.Calibration('phi.npy').fit", "calibrate data.zarr --nominal phi.npy"),
-    "recover": (
-        "(lambda data: float(daskamp.recover(data, 'true.npy').var.sum()))",
-        "recover data.zarr --phi true.npy",
-    ),
+    "learn": (daskamp.DictionaryLearning(_SHAPE[1]).fit, f"-n {_SHAPE[1]} -o m.zarr"),
+    "calibrate": (daskamp.Calibration("nominal.npy").fit, "--nominal nominal.npy -o m.zarr"),
+    "recover": (_recovered, "--phi phi.npy -o m.zarr"),
+    "complete": (daskamp.MatrixCompletion().fit, "-o m.zarr"),
+    "denoise": (daskamp.images.denoise, "-o out.npy"),
+    "inpaint": (daskamp.images.inpaint, "-o out.npy"),
 }
 
 
-def ways(fit, command):
-    command = ["-m", "daskamp", *command.split(), "-o", "m.zarr", "-q", "--overwrite"]
-    scripts = {
-        "NumPy, one thread": f"dask.config.set(num_workers=1); {fit}(np.load('data.npy'))",
-        "NumPy": f"{fit}(np.load('data.npy'))",
-        "`.npy` path": f"{fit}('data.npy')",
-        "dask array": f"{fit}(da.from_zarr('data.zarr'))",
-        "zarr path": f"{fit}('data.zarr')",
-    }
-    return {
-        **{name: ["-c", _IMPORTS + script] for name, script in scripts.items()},
-        "The command": command,
-        "`--workers 2`": [*command, "--workers", "2"],
-        "`--codes`": [*command, *["--codes"] * ("recover" not in command)],
-    }
+def _data(job, size, dtype, seed):
+    """`size` counts samples; for a completion, tens of entries; for an image, eight pixels."""
+    if job == "complete":
+        side = int((100 * size) ** 0.5)
+        return completion.planted((side * 3 // 2, side * 2 // 3), 5, 0.1, 0.3, seed, dtype)[0]
+    if job in ("denoise", "inpaint"):
+        side = int((8 * size) ** 0.5)
+        image = np.tile(skimage.data.camera(), (4, 4))[:side, :side].astype(dtype)
+        noise = np.random.default_rng(seed).normal(0, 15, image.shape).astype(dtype)
+        return image + noise if job == "denoise" else structured.with_gaps(image, 0.5, seed)
+    problem = planted.calibration(*_SHAPE, min(size, 400_000), 25, -10, seed, dtype)
+    np.save("nominal.npy", problem.nominal.T)
+    np.save("phi.npy", problem.components.T.astype(dtype))
+    return np.resize(problem.data, (size, _SHAPE[0]))
+
+
+@contextmanager
+def _stored(*arguments):
+    """The data, which `data.zarr` in a new working folder holds too."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        data = _data(*arguments)
+        zarr.create_array("data.zarr", data=data, chunks=(2**20 // data.shape[1], data.shape[1]))
+        yield data
+
+
+def _wall(function, argument):
+    start = time.perf_counter()
+    function(argument)
+    return time.perf_counter() - start
+
+
+def _command(job):
+    return processes.daskamp(f"{job} data.zarr {JOBS[job][1]} -q --overwrite", ".").seconds
 
 
 def interfaces(seeds):
-    lengths, cells = (300_000, 3_000_000), defaultdict(list)
-    for length in lengths:
-        with tempfile.TemporaryDirectory() as folder:
-            problem = planted.calibration(80, 120, 6, length, 25, -10, seeds[0])
-            np.save(Path(folder, "data.npy"), problem.data)
-            np.save(Path(folder, "phi.npy"), problem.nominal.T)
-            np.save(Path(folder, "true.npy"), problem.components.T)
-            zarr.create_array(Path(folder, "data.zarr"), data=problem.data, chunks=(10_000, 80))
-            del problem
-            for job in JOBS.values():
-                for way, arguments in ways(*job).items():
-                    usage = run(arguments, folder)
-                    peak = max(usage.client, usage.worker)
-                    cells[way].append(f"{usage.seconds:.1f} s, {peak / 1e6:.0f} MB")
-    header("Interface", *(f"`{job}`, {length:,}" for length in lengths for job in JOBS))
-    for way, measured in cells.items():
-        row(way, *measured)
+    header("Job", "Size", "Type", "NumPy, seconds", "dask", "zarr path", "The command")
+    for job, (run, _) in JOBS.items():
+        for dtype in TYPES[: 2 if job in ("denoise", "inpaint") else None]:
+            for size in [1] * (job == "recover") + [4000, 40_000]:
+                with _stored(job, size, dtype, seeds[0]) as data:
+                    if size <= 4000:
+                        run(data)  # compiles
+                    times = [
+                        _wall(run, form) for form in (data, da.from_zarr("data.zarr"), "data.zarr")
+                    ]
+                    cells = (f"{seconds:.2f}" for seconds in (*times, _command(job)))
+                    row(f"`{job}`", " × ".join(map(str, data.shape)), data.dtype, *cells)
     return True
+
+
+def gigabyte(seeds):
+    """The command also starts Python, and for `recover` writes 3 GB of codes."""
+    header("Job", "NumPy, seconds", "zarr path", "The command", "One core")
+    met = []
+    with _stored("learn", 10**9 // (4 * _SHAPE[0]), np.float32, seeds[0]) as data:
+        for job in "learn", "calibrate", "recover":
+            (run := JOBS[job][0])(data[:4000])
+            memory, path, command = _wall(run, data), _wall(run, "data.zarr"), _command(job)
+            with dask.config.set(num_workers=1):
+                alone = _wall(run, data)
+            row(
+                f"`{job}`",
+                f"{memory:.1f}",
+                *(f"{one / memory:.2f}×" for one in (path, command, alone)),
+            )
+            met.append([max(path, command) < 1.3 * memory, alone > 1.8 * memory])
+    stored, cores = np.all(met, 0)
+    return verdict("under 1.3× from a store", stored) & verdict("1.8× on two cores", cores)

@@ -84,32 +84,6 @@ def hard_matrices(seeds):
     return verdict("no divergence, and no worse than the better peer", all(holds))
 
 
-def many_signals(seeds, length=20_000):
-    """Beside the fastest peer, which is told the noise."""
-    import spams
-
-    problem, rng = sensed(*sensing.USUAL["Gaussian"], seeds[0]), np.random.default_rng(seeds)
-    phi = (problem.dense / np.linalg.norm(problem.dense, axis=0)).astype(np.float32)
-    x = state_evolution.PRIOR.sample(rng, length * 500).reshape(length, 500) * (
-        rng.random((length, 500)) < 0.8
-    )
-    y = (x @ phi.T + 0.0045 * rng.standard_normal((length, 200))).astype(np.float32)
-    daskamp.recover(y[:99], phi)  # compile
-    rest = np.float32(200 * 0.0045**2)
-    solvers = {
-        "daskamp, told nothing": lambda: daskamp.recover(y, phi).mean,
-        "SPAMS OMP, told the noise": lambda: spams.omp(
-            np.asfortranarray(y.T), np.asfortranarray(phi), eps=rest, numThreads=1
-        ).T.toarray(),
-    }
-    header("Solver", "µs a signal", "Error, dB")
-    for name, solver in solvers.items():
-        with warnings.catch_warnings(action="ignore"):
-            found, seconds = timed(solver)
-        row(name, f"{1e6 * seconds / length:.0f}", f"{error_db(found, x):.1f}")
-    return True
-
-
 def theory(seeds):
     rng = np.random.default_rng(seeds)
     measured = state_evolution.errors(rng, state_evolution.gaussian(rng, 4000), 100, "gamp")

@@ -1,6 +1,7 @@
 """What other number types, priors, channels and gaps cost, beside the plain model."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -50,9 +51,11 @@ def iterations(seeds):
         for part in parts:
             name = type(part).__name__ + ", the mode" * getattr(part, "is_mode", False)
             name += ", one bit" * (getattr(part, "step", 0) is None)
-            jobs[f"`{name}`"] = lambda changed=replace(plain, **{role: part}): changed.run(y)
+            jobs[f"`{name}`"] = partial(replace(plain, **{role: part}).run, y)
     header("With", "Time of a step, over the plain model's")
-    ratios = {name: fastest(job, 15) / fastest(lambda: plain.run(y), 15) for name, job in jobs.items()}
+    ratios = {
+        name: fastest(job, 15) / fastest(lambda: plain.run(y), 15) for name, job in jobs.items()
+    }
     for name, ratio in ratios.items():
         row(name, f"{ratio:.1f}×")
     return verdict("under 3× the plain model", max(ratios.values()) < 3)

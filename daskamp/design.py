@@ -39,10 +39,14 @@ def _rows(candidates: Any, width: int) -> Array:
     return rows.read()
 
 
-def _greedy(covariance: Array, noise_var: float, rows: Array, count: int) -> Array:
+def _require_enough(rows: Array, count: int) -> None:
     whole_number("count", count, 1)
     if count > len(rows):
         raise InputError(f"count is {count}, but there are only {len(rows)} candidates.")
+
+
+def _greedy(covariance: Array, noise_var: float, rows: Array, count: int) -> Array:
+    _require_enough(rows, count)
     reach, chosen = rows @ covariance, list[int]()
     for _ in range(count):
         var = np.vecdot(rows, reach).real
@@ -97,14 +101,14 @@ def choose_pilots(calibration: Any, candidates: Any, count: int = 1) -> Array:
             / len(phi)
         )
         return _greedy(np.diag(var.mean(0) + unscaled), noise, rows, count)
-    whole_number("count", count, 1)
+    _require_enough(rows, count)
     # A gain sees only its own sensor's output.
     seen, gains_var = (
         squared(rows @ phi.T / calibration.gains_) / noise,
         calibration.gains_var_.astype(float),
     )
     chosen = list[int]()
-    for _ in range(min(count, len(rows))):
+    for _ in range(count):
         gain = np.log1p(seen * gains_var).sum(1)
         gain[chosen] = -np.inf
         chosen.append(int(gain.argmax()))

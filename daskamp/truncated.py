@@ -67,7 +67,7 @@ def between(low: Any, high: Any) -> tuple[Any, Any]:
     real = type(low)
     # Turned so that the nearer end is the upper one; what lies below the other is then taken out.
     side, near = real(-1) if low > -high else real(1), min(high, -low)
-    width = min(high - low, real(30) + abs(near))
+    width = min(high - low, real(30) + real(2) * abs(near))
     ratio, mean, var = above_zero(near)
     far_ratio, far_mean, far_var = above_zero(near - width)
     middle = near - real(0.5) * width

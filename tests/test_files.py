@@ -219,6 +219,7 @@ def test_a_folder_or_pattern_is_one_data_set(name, held, tmp_path, monkeypatch):
         (WRITERS | REAL_WRITERS)[name](str(folder / f"run{number}{name}"), part)
     for stray in "README.txt", ".DS_Store", "settings.json":
         (folder / stray).write_text("notes")
+    zarr.create_group(folder / "model.zarr", attributes={"daskamp_format": 1})
     np.testing.assert_allclose(read(folder), MATRIX)
     np.testing.assert_allclose(
         Samples.open("runs*/run*").read(slice(8, 14), slice(2, 4)), MATRIX[8:14, 2:4]
@@ -310,6 +311,22 @@ def test_xarrays_names_and_coordinates_carry_through(labelled, problem):
     xr.testing.assert_equal(recover(data[:50], problem.components.T).var.time, data.time[:50])
     with pytest.raises(InputError, match=r"number 0 is 497\.5"):
         model.transform(data[:, ::-1])
+
+
+def test_a_completion_takes_its_ids_from_coordinates_and_its_ratings_from_a_folder(rng, tmp_path):
+    clean = rng.normal(size=(60, 2)) @ rng.normal(size=(2, 40))
+    coords = {"user": [f"u{n}" for n in range(60)], "film": 100 - np.arange(40)}
+    matrix = xr.DataArray(
+        np.where(rng.random(clean.shape) < 0.6, clean, np.nan), coords, name="rating"
+    )
+    table = matrix.to_dataframe().dropna()
+    (tmp_path / "parts").mkdir()
+    for number, part in enumerate((table[:500], table[500:])):
+        part.to_csv(f"parts/{number}.csv")
+    for data in matrix, "parts":
+        assert daskamp.MatrixCompletion().fit(data).predict("u7", 97) == pytest.approx(
+            clean[7, 3], abs=1e-3
+        )
 
 
 def test_a_store_keeps_the_coordinates(labelled):

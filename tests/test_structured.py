@@ -140,6 +140,13 @@ def test_a_base_beats_the_bound_that_ignores_it(form, double_sparse):
     assert 4 < np.sum(model.coefficients_**2 > 9 * model.coefficients_var_) / 40 < 5.5
 
 
+@pytest.mark.parametrize("seed", [7, 14])
+def test_atoms_that_all_but_repeat_are_told_apart(seed):
+    problem, base = structured.double_sparse(seed=seed)
+    assert abs(np.triu(problem.components @ problem.components.T, 1)).max() > 0.8
+    assert scores.gap(DictionaryLearning(128, base=base).fit(problem.data), problem) < -5
+
+
 def test_a_base_that_does_not_suit_the_atoms_does_no_harm(problem, model):
     misled = DictionaryLearning(56, base=operators.DCT(40).H).fit(problem.data)
     assert scores.gap(misled, problem) < scores.gap(model, problem) + 0.3

@@ -100,6 +100,14 @@ def test_state_evolution_follows_the_runs(prior, channel, delta, dtype, rng):
         assert abs(10 * np.log10(np.mean(abs(mean - x.T) ** 2) / predicted[count])) < 1
 
 
+@pytest.mark.parametrize(
+    ("prior", "mean", "var"),
+    [(Laplace(0.3), 0, 0.18), (NonNegative(1, 1), (2 / np.pi) ** 0.5, 1 - 2 / np.pi)],
+)
+def test_a_prior_gives_its_own_moments_when_nothing_is_seen(prior, mean, var):
+    np.testing.assert_allclose(np.ravel(prior.moments(1, np.float32)), [mean, var], atol=1e-9)
+
+
 def test_a_prior_of_ones_own_needs_only_its_posterior(rng):
     class Own(Prior):
         def posterior(self, r, r_var):

@@ -153,19 +153,16 @@ def _reading_bytes(job: Job, choice: Choice, name: str) -> int:
     return max(reading.memory(samples) for reading in _readings(job, choice, name, samples))
 
 
-def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> Plan:
-    problem, data = job.problem, _as_read(job, choice, "data")
-    (length, features), atoms, itemsize = problem.shape, problem.atoms, problem.dtype.itemsize
-    readings, iterates = _readings(job, choice, "data", data), _iterates(job, choice)
-    cost, reads = (
-        costs.Cost(0, 0, 1.5 + 2.5 * bool(resources.workers), 0),
-        float("data" in choice.restaged),
-    )
+def _work(job: Job, choice: Choice, codes: bool) -> tuple[costs.Cost, float]:
+    """What the solver's phases cost, and how often they read the data."""
+    problem, data, iterates = job.problem, _as_read(job, choice, "data"), _iterates(job, choice)
+    (length, features), readings = problem.shape, _readings(job, choice, "data", data)
+    cost, reads = costs.Cost(0, 0, 0, 0), float("data" in choice.restaged)
     if iterates:
         cost += costs.iterating(problem, job.max_iter, choice.stored, choice.whole)
         reads += readings[0].reads(data)
     if choice.whole:
-        capacity = pool_capacity(features, atoms)
+        capacity = pool_capacity(features, problem.atoms)
         pooled = pool_row_numbers(problem.shape, capacity) // data.chunks[0]
         reads += min(len(set(pooled.tolist())) * data.chunks[0] / length, 1)
         drafting = costs.drafting(problem)
@@ -177,14 +174,25 @@ def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> P
         reads += passes + codes * readings[-1].reads(data)
         if codes:
             cost += costs.coding(problem, readings[-1].block[0])
+    return cost, reads
+
+
+def _task_bytes(job: Job, choice: Choice, working: float) -> float:
+    """The most that a task holds: its work with what it reads, or a copy's."""
     reading = {name: _reading_bytes(job, choice, name) for name in job.inputs}
-    paired = choice.whole and problem.pilots
-    task = max(
-        cost.task
-        + max(*reading.values(), 2 * (reading["data"] + reading.get("codes", 0)) * paired),
-        *(copying(job, choice, name).memory(job.inputs[name]) for name in choice.restaged),
-        0,
+    paired = 2 * (reading["data"] + reading.get("codes", 0)) * (choice.whole and job.problem.pilots)
+    copies = [copying(job, choice, name).memory(job.inputs[name]) for name in choice.restaged]
+    return max([working + max(*reading.values(), paired), *copies])
+
+
+def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> Plan:
+    problem, iterates, (cost, reads) = (
+        job.problem,
+        _iterates(job, choice),
+        _work(job, choice, codes),
     )
+    (length, features), atoms, itemsize = problem.shape, problem.atoms, problem.dtype.itemsize
+    task, starting = _task_bytes(job, choice, cost.task), 1.5 + 2.5 * bool(resources.workers)
     copies = sum(
         itemsize * job.inputs[name].shape[0] * job.inputs[name].shape[1] for name in choice.restaged
     )
@@ -210,7 +218,8 @@ def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> P
         + iterates * choice.stored * costs.state_bytes(problem)
         + choice.whole * 2**27,
         result_disk=result,
-        seconds=cost.serial
+        seconds=starting
+        + cost.serial
         + parallel / (threads() if local else max(resources.workers, 1) * resources.threads),
         choice=choice,
     )

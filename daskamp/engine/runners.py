@@ -118,7 +118,7 @@ def take(samples: Samples, numbers: Array) -> Array:
     """These rows, in memory. Only the chunks that hold them are read, and each once."""
     height = Reading.in_rows(samples, 1).regions.block[0]
     if samples.is_dask:
-        return samples.lazy((height, samples.shape[1]))[numbers].compute()
+        return samples.lazy((samples.chunks[0], samples.shape[1]))[numbers].compute()
     groups = np.split(numbers, np.flatnonzero(np.diff(numbers // height)) + 1)
     step = partial(_picked, samples, groups)
     return np.vstack(fold(step, range(len(groups)), TASK_FLOPS / 8, local=not samples.portable))

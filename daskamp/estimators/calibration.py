@@ -1,6 +1,5 @@
 """The `Calibration` estimator."""
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,14 @@ from daskamp.channels import Channel
 from daskamp.engine.job import Job
 from daskamp.errors import InputError
 from daskamp.estimators.base import Model
-from daskamp.estimators.settings import check_shared_settings, one_of, plain_settings, problem_of
+from daskamp.estimators.settings import (
+    check_shared_settings,
+    is_number,
+    one_of,
+    plain_settings,
+    problem_of,
+    variances,
+)
 from daskamp.priors import Prior
 from daskamp.solvers.calibration.structures import STRUCTURES
 from daskamp.solvers.problem import Fit
@@ -123,12 +129,11 @@ class Calibration(Model):
         inputs, shape = {"nominal": nominal}, tuple(reversed(nominal.shape))
         if given is None:
             return inputs, None
-        if isinstance(given, Real) or getattr(given, "ndim", None) == 0:
-            var = _variances(np.asarray(given))
-            return inputs, float(var)
+        if is_number(given):
+            return inputs, float(variances("nominal_var", given))
         if self.structure == "gains":
-            var, shape = _variances(open_vector(given)).astype(real_dtype(dtype)), shape[:1]
-            found = var.shape
+            var: Any = variances("nominal_var", open_vector(given)).astype(real_dtype(dtype))
+            found, shape = var.shape, shape[:1]
         else:
             inputs["nominal_var"] = Samples.open(given, 1, real_dtype(dtype), "nominal_var")
             var, found = "nominal_var", inputs["nominal_var"].shape[::-1]
@@ -143,12 +148,6 @@ class Calibration(Model):
     def _stored(self) -> tuple[dict[str, Any], dict[str, Samples]]:
         inputs, var = self._nominal(self.components_.dtype)
         return self._settings(var), inputs
-
-
-def _variances(values: Any) -> Any:
-    if values.dtype.kind not in "iuf" or not np.all(np.isfinite(values) & (values >= 0)):
-        raise InputError(f"nominal_var must be finite and not negative, but it is {values}.")
-    return values
 
 
 def _pilots(codes: Any, samples: Samples, atoms: int) -> Samples:

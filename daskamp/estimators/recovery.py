@@ -13,7 +13,7 @@ from daskamp.engine import fitting, runners
 from daskamp.engine.blas import one_blas_thread
 from daskamp.engine.progress import Progress
 from daskamp.errors import ConvergenceWarning, InputError
-from daskamp.estimators.settings import check_beliefs, one_of, whole_number
+from daskamp.estimators.settings import check_beliefs, is_number, one_of, variances, whole_number
 from daskamp.operators.general import Phi
 from daskamp.priors import Prior
 from daskamp.solvers.pool import pool_row_numbers
@@ -138,7 +138,7 @@ class RecoveryJob:
         one_of("method", method, ("auto", *choosing.METHODS))
         whole_number("max_iter", max_iter, 1, optional=True)
         cutting = cutting if isinstance(cutting, Cutting) else Cutting(cutting)
-        check_beliefs(prior, channel, sample_axis := cutting.sample_axis)
+        check_beliefs(prior, channel)
         if damping is not None and not (isinstance(damping, Real) and 0 < float(damping) <= 1):
             raise InputError(f"damping must be above 0 and at most 1, not {damping!r}.")
         phi, phi_var, offset = _unpacked(phi, phi_var)
@@ -151,7 +151,7 @@ class RecoveryJob:
         samples = Samples.of(source)
         (features, atoms), length = matrix.shape, samples.shape[0]
         if samples.shape[1] != features:
-            hint = f" Set sample_axis={1 - sample_axis}?" * (length == features)
+            hint = f" Set sample_axis={1 - cutting.sample_axis}?" * (length == features)
             hint += " The transpose of phi would fit." * (samples.shape[1] == atoms)
             raise InputError(
                 f"A sample has {samples.shape[1]} entries, but phi has shape "
@@ -202,10 +202,8 @@ def _unpacked(phi: Any, phi_var: Any) -> tuple[Any, Any, Array | None]:
 
 
 def _variance(given: Any, phi: Phi) -> Any:
-    if isinstance(given, Real) or getattr(given, "ndim", None) == 0:
-        if not 0 <= given < np.inf:
-            raise InputError(f"phi_var must be finite and not negative, but it is {given}.")
-        return float(given) or None
+    if is_number(given):
+        return float(variances("phi_var", given)) or None
     matrix = matrices.open_matrix(given, "phi_var")
     if matrix.shape != phi.shape or np.dtype(matrix.dtype).kind == "c":
         raise InputError(

@@ -1,10 +1,11 @@
 """Refuse settings that cannot work, before any work is done."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from daskamp.arrays import Array
 from daskamp.channels import Channel, GaussianNoise
 from daskamp.errors import InputError
 from daskamp.priors import BernoulliGaussian, Prior
@@ -23,6 +24,17 @@ def whole_number(name: str, value: Any, least: int, optional: bool = False) -> N
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "ndim", None) == 0
+
+
+def variances(name: str, given: Any) -> Array:
+    values = np.asarray(given)
+    if values.dtype.kind not in "iuf" or not np.all(np.isfinite(values) & (values >= 0)):
+        raise InputError(f"{name} must be finite and not negative, but it is {values}.")
+    return values
+
+
 def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {list(choices)}, not {value!r}.")
@@ -33,9 +45,7 @@ def require_prior(name: str, prior: Any) -> None:
         raise InputError(f"{name} must be an instance of daskamp.priors.Prior, not {prior!r}.")
 
 
-def check_beliefs(prior: Any, channel: Any, sample_axis: Any) -> None:
-    if sample_axis not in (0, 1):
-        raise InputError(f"sample_axis must be 0 or 1, not {sample_axis!r}.")
+def check_beliefs(prior: Any, channel: Any) -> None:
     require_prior("prior", prior)
     if not isinstance(channel, Channel | None):
         raise InputError(
@@ -47,7 +57,7 @@ def check_shared_settings(model: Any, methods: tuple[str, ...]) -> None:
     whole_number("max_iter", model.max_iter, 1, optional=True)
     whole_number("random_state", model.random_state, 0, optional=True)
     one_of("method", model.method, ("auto", *methods))
-    check_beliefs(model.prior, model.channel, model.sample_axis)
+    check_beliefs(model.prior, model.channel)
     if model.method in ("streamed", "effects") and not isinstance(
         model.channel, GaussianNoise | None
     ):

@@ -33,11 +33,15 @@ class Dense:
         np.matmul(self._adjoint, s, out=out)
 
 
+def orthogonalising(phi: Array) -> Array:
+    """The basis in which the rows of Φ are orthogonal, which makes its conditioning harmless."""
+    return scipy.linalg.eigh(phi @ phi.conj().T, driver="evd", check_finite=False)[1]
+
+
 def rotated(phi: Array) -> tuple[Array, Dense]:
     """Φ = basis @ A, with min(M, N) orthonormal columns in the basis and orthogonal rows in A."""
     if phi.shape[0] > phi.shape[1]:
         span, square = scipy.linalg.qr(phi, mode="economic", check_finite=False)
         basis, operator = rotated(square)
         return span @ basis, operator
-    basis = scipy.linalg.eigh(phi @ phi.conj().T, driver="evd", check_finite=False)[1]
-    return basis, Dense(basis.conj().T @ phi)
+    return (basis := orthogonalising(phi)), Dense(basis.conj().T @ phi)

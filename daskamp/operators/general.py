@@ -84,10 +84,15 @@ class Phi:
         )
 
     @cached_property
+    def unit_dense(self) -> Array:
+        """Written out, with columns of length one."""
+        return self.dense / self.lengths
+
+    @cached_property
     def unit(self) -> Operator:
         """With columns of length one."""
         if isinstance(self.given, np.ndarray):
-            return Dense(self.given / self.lengths)
+            return Dense(self.unit_dense)
         scale = 1 / self.lengths[:, None]
         if self.explicit:
             return _Products(self, scale, abs(self.given).power(2) @ scale[:, 0] ** 2)

@@ -121,7 +121,7 @@ def _moments(r: Any, r_var: Any, scale: Any, out: Any) -> None:
         x, x_var, size = out[0, j], out[1, j], out[2, j]
         for t in range(r.shape[1]):
             spread = np.sqrt(noise[t])
-            seen, pull = r[j, t] / spread, min(spread * rate, r.dtype.type(1e12))
+            seen, pull = r[j, t] / spread, spread * rate
             up_ratio, up, up_var = above_zero(seen - pull)
             down_ratio, down, down_var = above_zero(-seen - pull)
             total = one / (up_ratio + down_ratio)

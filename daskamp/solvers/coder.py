@@ -38,6 +38,7 @@ class Dictionary:
     # The share of the channel's variance that stands for the uncertainty of the atoms.
     blur_share: float = field(default=0.0, kw_only=True)
 
+    @property
     def normalised(self) -> "Dictionary":
         prior = Scaled(self.prior, np.sqrt(energy(self.atoms, 1)))
         return Dictionary(unit_rows(self.atoms), self.offset, prior, self.channel)

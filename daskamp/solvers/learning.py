@@ -11,6 +11,7 @@ from daskamp.solvers.atoms import distinct
 from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.contract import Schedule
 from daskamp.solvers.effects import EffectsCoder, effects
+from daskamp.solvers.effects.untangling import tangled, untangled
 from daskamp.solvers.fitted import finished, shaped
 from daskamp.solvers.pool import Pool
 from daskamp.solvers.prediction import LEAST_SKILL, skill
@@ -72,11 +73,18 @@ def _best_draft(pool: Pool, start: Dictionary) -> Schedule[tuple[float, Draft]]:
     """Streamed, unless held-out samples say that its atoms or its inference fall short."""
     first = yield from streamed(pool, start)
     score = _skill(first, pool)
-    sound = first.settled and not first.flawed
-    if sound and score > _skill(first._replace(method=EffectsCoder), pool) - _MARGIN:
-        return score, first
+    suited = first.settled and score > _skill(first._replace(method=EffectsCoder), pool) - _MARGIN
     scored = [(score, first)]
-    if first.settled:
+    if first.settled and tangled(first):
+        mended = yield from untangled(pool, start, first.dictionary)
+        # Held-out samples hardly show a few atoms, so the burden of proof is on the old ones.
+        if mended.settled and (mended_score := _skill(mended, pool)) > score - _MARGIN:
+            scored = [(mended_score, mended)]
+            if suited:
+                return scored[0]
+    elif suited and not first.flawed:
+        return scored[0]
+    elif first.settled:
         size = batch_size(pool.atoms, 16)
         refine = Refine(EffectsCoder, first.dictionary, pool, start.channel.var, size)
         recoded = refine.draft((yield refine))

@@ -15,7 +15,7 @@ from daskamp.errors import InputError
 from daskamp.storage.folders import Folder, PathLike
 from daskamp.storage.formats.base import Opened
 from daskamp.storage.formats.zarrs import zarr_array
-from daskamp.storage.results import WORK, reachable
+from daskamp.storage.results import WORK, finished_group, reachable
 
 _PICTURES = "png jpg jpeg tif tiff bmp gif webp pgm ppm"
 # Each reader, as module and function, with its endings. Modules load only when they are needed.
@@ -68,12 +68,19 @@ def _is_store(path: Path) -> bool:
     return any((path / mark).exists() for mark in (*_ZARR_MARKS, WORK))
 
 
+def _holds_data(path: Path) -> bool:
+    """A result may lie among the data that it came from."""
+    if not _is_store(path) or (path / WORK).exists():
+        return False
+    return (result := finished_group(Folder(str(path)))) is None or "data" in result
+
+
 def _in_order(source: PathLike, paths: list[Path]) -> list[Folder]:
     """The data among these paths, with 2 before 10."""
     kinds = {
         path: "zarr" if path.is_dir() else reader_of(path)
         for path in paths
-        if not _NOTES.match(path.name) and (path.is_file() or _is_store(path))
+        if not _NOTES.match(path.name) and (path.is_file() or _holds_data(path))
     }
     found = [path for path, kind in kinds.items() if kind]
     if not found:

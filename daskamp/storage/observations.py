@@ -52,13 +52,16 @@ class Observations:
             raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
         self._named, self._needed = columns, 3 - pairs
         self.files: Sequence[Folder] = ()
-        self.shape: tuple[int, int] | None = None  # of a matrix
+        self.shape: tuple[int, int] | None = None  # of a matrix whose ids are positions
         self._source = source = self._open(data, decimal)
         self.from_text = isinstance(source, Delimited)
         if isinstance(source, Samples) or scipy.sparse.issparse(source):
             if columns is not None or len(source.shape) != 2:
                 raise InputError("A matrix needs two axes, and has no columns to name.")
-            self.shape = source.shape
+            labelled = isinstance(source, Samples) and any(
+                side is not None for side in _labels(source)
+            )
+            self.shape = None if labelled else source.shape
             self.files = self.files or getattr(source, "files", ())
         elif self.from_text:
             self._chosen = self._choose(source.names or [None] * source.width)
@@ -208,11 +211,24 @@ def _of_array(samples: Samples) -> Iterator[Sequence[Any]]:
     (length, breadth), (height, width) = samples.shape, samples.chunks
     width = min(width * max(_AT_ONCE // (height * width), 1), breadth)
     height *= max(_AT_ONCE // (height * width), 1)
+    labels = _labels(samples)
     for top in range(0, length, height):
         for left in range(0, breadth, width):
             block = samples.read(slice(top, top + height), slice(left, left + width))
             rows, columns = np.divmod(seen := np.flatnonzero(block == block), block.shape[1])
-            yield rows + top, columns + left, block.ravel()[seen]
+            sides = zip((rows + top, columns + left), labels, strict=True)
+            yield *(at if names is None else names[at] for at, names in sides), block.ravel()[seen]
+
+
+def _labels(samples: Samples) -> list[Any]:
+    """Each side's coordinates, if they can be ids: distinct whole numbers, or distinct text."""
+    indexes = (axis.index for axis in samples.axes)
+    return [
+        np.asarray(index)
+        if index is not None and index.inferred_type in ("integer", "string") and index.is_unique
+        else None
+        for index in indexes
+    ]
 
 
 def _piece(rows: Any, columns: Any, values: Array) -> Piece:

@@ -1,10 +1,11 @@
 """Whatever users pass, as one matrix with a sample in each row. No values are read but by need."""
 
+import math
 import os
 import sys
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -190,10 +191,14 @@ def _joined(parts: list[Source], files: list[Folder]) -> Source:
 
 def require_same_features(found: Axis, expected: Axis, whose: str) -> None:
     """Columns in another order would give a wrong answer, and no other sign of it."""
-    if found.index is None or expected.index is None:
+    # pandas numbers the columns that have no names.
+    if any(
+        axis.index is None or _is(axis.index, "pandas", "RangeIndex") for axis in (found, expected)
+    ):
         return
     for position, (one, other) in enumerate(zip(found.index, expected.index, strict=False)):
-        if one != other and str(one) != str(other):
+        numbers = isinstance(one, Real) and isinstance(other, Real)
+        if not (math.isclose(one, other, rel_tol=1e-6) if numbers else str(one) == str(other)):
             raise InputError(
                 f"The features of {whose} differ: number {position} is {one!r} in the first, and "
                 f"{other!r} in the second."

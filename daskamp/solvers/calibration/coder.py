@@ -42,7 +42,7 @@ class ScaledCoder(StreamedCoder):
 
     @property
     def normalised(self) -> Dictionary:
-        return self.dictionary.normalised()
+        return self.dictionary.normalised
 
     def _unexplained(self, rows: Array) -> tuple[Array, Array | None, Array | None]:
         """The samples less the offset and their known part; its codes; and which codes are free."""

@@ -142,7 +142,7 @@ def _unmixed(
 
 def _judged(problem: Problem, fit: Fit, structure: Entries, pool: Pool) -> Fit:
     """If the snapshots told nothing, how far they moved the atoms is error, not knowledge."""
-    unit = Dictionary(fit.atoms, fit.offset, fit.prior, fit.channel).normalised()
+    unit = Dictionary(fit.atoms, fit.offset, fit.prior, fit.channel).normalised
     testable = len(pool.held_out) >= 8 and not problem.pilots and problem.white
     if fit.samples >= len(structure.start) and (
         not testable or skill(StreamedCoder, unit, pool) > LEAST_SKILL

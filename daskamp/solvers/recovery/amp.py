@@ -190,7 +190,7 @@ class Unitary(Gamp):
         return None if sensing.phi.writable else "it needs a dense phi"
 
     def _operator(self) -> Operator:
-        self.basis, operator = rotated(self.phi.dense / self.phi.lengths)
+        self.basis, operator = rotated(self.phi.unit_dense)
         return operator
 
     def _seen(self, y: Array) -> tuple[Array, Gaps | None]:

@@ -98,14 +98,14 @@ def _started(given: Beliefs, method: Method, power: float) -> Beliefs:
 
 def _coherence(sensing: Sensing) -> float:
     """The |cos| to its nearest neighbour that a fifth of some columns exceed."""
-    unit = sensing.phi.dense / sensing.phi.lengths
+    unit = sensing.phi.unit_dense
     likeness = abs(unit[:, :: -(-unit.shape[1] // 128)].conj().T @ unit)
     return float(np.quantile(np.partition(likeness, -2)[:, -2], 0.8)) if unit.shape[1] > 1 else 0
 
 
 def _ill_conditioned(sensing: Sensing, rotated: bool) -> bool:
     """Whether the spectrum is so wide that AMP falls short of the best. A rotation helps much."""
-    unit = sensing.phi.dense / sensing.phi.lengths
+    unit = sensing.phi.unit_dense
     unit = unit if len(unit) <= unit.shape[1] else unit.T
     low, high, top = np.quantile(np.linalg.eigvalsh(unit @ unit.conj().T), [0.2, 0.8, 1])
     return bool(high > 100 * low or (top > 2.5 * high and not rotated))

@@ -50,7 +50,7 @@ class ChannelCoder(Reader):
 
     @property
     def normalised(self) -> Dictionary:
-        return self.dictionary.normalised()
+        return self.dictionary.normalised
 
     def _tile_posterior(self, rows: Array) -> Posterior:
         """A sample that fails shows it in variances that are at least the prior's."""

@@ -37,7 +37,7 @@ class Effects(Method):
 
     def _coder(self, beliefs: Beliefs) -> EffectsCoder:
         atoms, prior = (
-            (self.phi.dense / self.phi.lengths).T,
+            self.phi.unit_dense.T,
             beliefs.prior.stretched(self.phi.lengths),
         )
         assert prior is not None

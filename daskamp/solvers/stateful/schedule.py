@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import scipy.linalg
 
 from daskamp.arrays import Array, squared, unit_rows
 from daskamp.channels import Channel, GaussianNoise
 from daskamp.errors import FitError
+from daskamp.operators.dense import orthogonalising
 from daskamp.priors import BernoulliGaussian, Prior
 from daskamp.solvers.contract import BlockSweep, Parts, Schedule, State
 from daskamp.solvers.gauge import FIRST_MISMATCH, prior_var
@@ -125,11 +125,7 @@ def _numbered(now: Iterate, state: State, j: int, i: int) -> Parts:
 
 
 def _orthogonalising(grid: Grid, atoms: Array | None) -> Array | None:
-    """The basis in which the rows of Φ are orthogonal, which makes its conditioning harmless."""
-    if atoms is None or len(grid.features) > 1:
-        return None
-    unit = unit_rows(atoms)
-    return scipy.linalg.eigh(unit.T @ unit.conj(), driver="evd")[1]
+    return None if atoms is None or len(grid.features) > 1 else orthogonalising(unit_rows(atoms).T)
 
 
 def _first(

@@ -34,7 +34,7 @@ def _version_5(path: Path, name: str) -> Opened:
     )
     stored = path.stat().st_size * any(listed[each][1] in ("struct", "sparse") for each in wanted)
     require_small(path, max(size, stored), "Save it with -v7.3, which is read in pieces")
-    loaded = scipy.io.loadmat(path, variable_names=wanted)
+    loaded = scipy.io.loadmat(path, variable_names=wanted, spmatrix=False)
     arrays = dict(pair for each in wanted for pair in _arrays(each, loaded[each]))
     array = arrays[name := chosen(path, {each: one.shape for each, one in arrays.items()}, name)]
     # MATLAB stores floats that are whole as the smallest integers that hold them.
@@ -53,4 +53,4 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def matrix_market(path: Path, name: str) -> Opened:
     require_small(path, 24 * scipy.io.mminfo(path)[2], "Save it as a .npy file or a zarr store")
-    return Opened(scipy.io.mmread(path))
+    return Opened(scipy.io.mmread(path, spmatrix=False))
