@@ -47,7 +47,8 @@ def _mini_batch(problem, penalty, batches):
     epochs = -(-256 * batches // len(problem.data))
     options = {"fit_algorithm": "cd", "tol": 0, "max_no_improvement": None, "random_state": 0}
     model = MiniBatchDictionaryLearning(len(problem.components), alpha=penalty, max_iter=epochs)
-    return model.set_params(**options).fit(problem.data).components_
+    # More steps of coordinate descent cost four times as much, and gain nothing.
+    return model.set_params(transform_max_iter=20, **options).fit(problem.data).components_
 
 
 def _sporco_learning(problem, penalty, iterations):
@@ -71,7 +72,7 @@ LEARNERS = {
     ),
     "SPAMS `trainDL`": Rival("Convex", _train_dl, ((0.05, 0.1, 0.2), (50, 200, 800))),
     "scikit-learn `MiniBatchDictionaryLearning`": Rival(
-        "Convex", _mini_batch, ((0.1, 0.2), (50, 200))
+        "Convex", _mini_batch, ((0.1, 0.2), (50, 200, 600))
     ),
     "SPORCO `BPDNDictLearn`": Rival("Convex", _sporco_learning, ((0.05, 0.1, 0.2), (50, 200))),
     "K-SVD (ours)": Rival("Greedy", _k_svd, ((0.7, 1, 1.5), (15, 60))),
@@ -90,7 +91,7 @@ def _omp(problem, slack):
     import spams
 
     left = np.float32(slack * problem.data.shape[1] * problem.noise_var)
-    return spams.omp(*_columns(problem), eps=left, numThreads=1).T.toarray()
+    return spams.omp(*_columns(problem), problem.data.shape[1], left, 0.0, numThreads=1).T.toarray()
 
 
 def _sporco_coding(problem, sigmas, iterations):
@@ -110,7 +111,8 @@ def _spgl1(problem, slack):
 
 
 def _ard(problem, threshold):
-    model = ARDRegression(fit_intercept=False, threshold_lambda=threshold)
+    told = {"alpha_1": 1e6, "alpha_2": 1e6 * problem.noise_var}
+    model = ARDRegression(fit_intercept=False, threshold_lambda=threshold, **told)
     return np.array([model.fit(problem.components.T, y).coef_ for y in problem.data.astype(float)])
 
 
@@ -135,6 +137,6 @@ CODERS = {
     "spgl1": Rival("Convex", _spgl1, ((0.6, 0.8, 1),), 100),
     "SPAMS `omp`": Rival("Greedy", _omp, ((0.8, 0.9, 1, 1.15, 1.3),), 20_000),
     "Hard thresholding (ours)": Rival("Greedy", _thresholding, ((15, 40, 100),), 2000),
-    "scikit-learn `ARDRegression`": Rival("Probabilistic", _ard, ((1e2, 1e3, 1e4),), 40),
-    "Gibbs sampling (ours)": Rival("Probabilistic", _gibbs, ((12, 50, 200),), 400),
+    "scikit-learn `ARDRegression`": Rival("Probabilistic", _ard, ((1e4, 1e5, 1e6, 1e8),), 40),
+    "Gibbs sampling (ours)": Rival("Probabilistic", _gibbs, ((24, 100, 400),), 200),
 }

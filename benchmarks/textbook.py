@@ -5,6 +5,8 @@ import numpy as np
 
 from benchmarks.planted import unit_rows
 
+_STAGES = 12
+
 
 def k_svd(data, atoms, nonzeros, iterations):
     """Approximate K-SVD (Rubinstein, Zibulevsky and Elad, 2008), on SPAMS's OMP. Atoms in rows."""
@@ -13,7 +15,10 @@ def k_svd(data, atoms, nonzeros, iterations):
     samples = np.asfortranarray(data.T)
     found = unit_rows(data[np.argsort(~data.any(1), kind="stable")[:atoms]])
     for _ in range(iterations):
-        codes = spams.omp(samples, np.asfortranarray(found.T), L=nonzeros, numThreads=1).tocsr()
+        # A limit that is left out is read from memory that was never set.
+        codes = spams.omp(
+            samples, np.asfortranarray(found.T), nonzeros, 0.0, 0.0, numThreads=1
+        ).tocsr()
         residual = data - codes.T @ found
         worst = iter(np.argsort(-np.sum(residual**2, 1)))
         for j, row in enumerate(codes):
@@ -43,17 +48,25 @@ def gibbs(data, phi, rate, noise_var, sweeps, seed=0):
 
     Only the support is sampled. The sizes are integrated out, which lets it mix at low noise.
     """
-    phi, rng = phi.astype(float), np.random.default_rng([seed, 0x61BB5])
-    gram, odds = phi.T @ phi / noise_var, rate / (1 - rate)
-    found = [_chain(gram.copy(), y @ phi / noise_var, odds, sweeps, rng) for y in data]
+    phi, rng, found = phi.astype(float), np.random.default_rng([seed, 0x61BB5]), []
+    for y in data:
+        on = np.zeros(phi.shape[1], bool)
+        # From cold, a chain explains y with many wrong atoms, and stays there.
+        cooling = np.geomspace(max(np.mean(y**2), noise_var), noise_var, _STAGES)
+        for noise, count in zip(
+            cooling, [sweeps // _STAGES] * (_STAGES - 1) + [sweeps], strict=True
+        ):
+            whitened = np.linalg.solve(noise * np.eye(len(y)) + phi[:, on] @ phi[:, on].T, phi)
+            moments = _chain(phi.T @ whitened, y @ whitened, on, rate / (1 - rate), count, rng)
+        found.append(moments)
     return np.swapaxes(found, 0, 1)
 
 
 @numba.njit(fastmath=True)
-def _chain(gram, match, odds, sweeps, rng):
+def _chain(gram, match, on, odds, sweeps, rng):
     """`gram` and `match` are Φ'C⁻¹Φ and Φ'C⁻¹y, with C the covariance of y given the support."""
     size = len(match)
-    on, moments, kept = np.zeros(size, np.bool_), np.zeros((2, size)), sweeps - sweeps // 4
+    moments, kept = np.zeros((2, size)), sweeps - sweeps // 4
     for sweep in range(sweeps):
         for j in rng.permutation(size):
             without = 1 - gram[j, j] * on[j]

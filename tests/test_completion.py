@@ -12,7 +12,6 @@ import xarray as xr
 import zarr
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from test_pipelines import PIPELINES, outside_data
 
 import daskamp
 from benchmarks import structured
@@ -25,6 +24,7 @@ from daskamp.engine.cluster import local_cluster
 from daskamp.engine.plan import Resources
 from daskamp.solvers.completion import descent, entries, packed
 from daskamp.storage import observations, spill
+from tests.test_pipelines import PIPELINES, outside_data
 
 METHODS = pytest.mark.parametrize("method", ["amp", "variational"])
 NOISY, CLEAN = planted((150, 90), 4, 0.5, noise=0.1)

@@ -18,6 +18,7 @@ from daskamp import DictionaryLearning, InputError, images, read, recover
 from daskamp.storage import sources
 from daskamp.storage.formats import base
 from daskamp.storage.samples import Samples
+from tests.test_pipelines import outside_data
 
 MATRIX = np.round(np.random.default_rng(0).normal(0, 30, (23, 5)), 2)
 NAMES = list("abcde")
@@ -54,6 +55,7 @@ WRITERS = {
     "a.npy": np.save,
     "a.npz": lambda path, y: np.savez_compressed(path, y=y, rate=3, times=y[:, 0], note="text"),
     "a.MAT": lambda path, y: scipy.io.savemat(path, {"y": y, "n": 3, "s": "ab"}, appendmat=False),
+    "v4.mat": lambda path, y: scipy.io.savemat(path, {"y": y, "n": 3}, format="4"),
     "struct.mat": lambda path, y: scipy.io.savemat(path, {"run": {"y": y, "rate": 3}}),
     "v73.mat": lambda path, y: matlab_v73(path, y=y, rate=3.0, title=np.ones((2, 9), "u2")),
     "a.h5": lambda path, y: hdf5(path, **{"run/y": y, "rate": 3, "note": "text"}),
@@ -243,6 +245,26 @@ def test_files_of_one_vector_or_picture_are_a_sample_each(tmp_path):
     FRAME[NAMES[::-1]].to_csv("b.csv")
     with pytest.raises(InputError, match="number 0 is 'e' in the first, and 'a'"):
         read("*.csv")
+
+
+def test_files_of_a_curve_against_a_scale_are_a_sample_each():
+    scale = np.geomspace(700, 400, 23)
+    for number in range(3):
+        pd.DataFrame({"nm": scale, "counts": MATRIX[:, number]}).to_csv(
+            f"{number}.csv", index=False
+        )
+    np.testing.assert_array_equal(found := read("."), MATRIX.T[:3])
+    np.testing.assert_allclose(found.feature, scale)
+    np.savetxt("3.csv", np.column_stack([scale + 1, MATRIX[:, 3]]))
+    with pytest.raises(InputError, match=r"3\.csv.*number 0 is 701"):
+        read(".")
+
+
+def test_a_matlab_file_that_also_holds_an_object():
+    path = outside_data("single-pixel") / "Jaszczak_Haar_4_128x128.mat"
+    np.testing.assert_array_equal(read(path / "W"), scipy.io.loadmat(path)["W"])
+    with pytest.raises(InputError, match=r"F \(128, 128\).*W \(128, 128\)"):
+        read(path)
 
 
 @pytest.mark.parametrize("name", ["a.npy", "v73.mat", "2.zarr", "a.MAT"])

@@ -16,10 +16,11 @@ import psutil
 import pytest
 import xarray as xr
 import zarr
+from sklearn.base import clone
 
 import daskamp
-from benchmarks import planted
-from daskamp import Calibration, DictionaryLearning, InputError
+from benchmarks import planted, structured
+from daskamp import Calibration, DictionaryLearning, InputError, operators, priors
 from daskamp.engine import plan, runners
 from daskamp.solvers.coder import Coder
 from daskamp.solvers.stateful import grid, halves
@@ -231,6 +232,21 @@ def test_any_phase_resumes_where_it_stopped(method, share, problem, monkeypatch,
     with counted(monkeypatch, *step) as again:
         model.fit_to_store(data, tmp_path / "m")
     assert len(again) <= (1 - share) * len(calls) + 10
+    assert_same(tmp_path / "m", tmp_path / "whole")
+
+
+def test_a_job_with_gaps_structure_and_a_base_resumes(problem, monkeypatch, tmp_path):
+    data = structured.with_gaps(problem.data[:2500], 0.1)
+    model = DictionaryLearning(56, prior=priors.Groups(1), base=operators.DCT(40).H)
+    with counted(monkeypatch, Coder, "evidence") as calls:
+        model.fit_to_store(data, tmp_path / "whole")
+    with counted(monkeypatch, Coder, "evidence", len(calls) - 12):
+        model.fit_to_store(data, tmp_path / "m")
+    with pytest.raises(InputError, match="base has changed"):
+        clone(model).set_params(base=np.eye(40)).fit_to_store(data, tmp_path / "m")
+    with counted(monkeypatch, Coder, "evidence") as again:
+        model.fit_to_store(data, tmp_path / "m")
+    assert len(again) < 25
     assert_same(tmp_path / "m", tmp_path / "whole")
 
 

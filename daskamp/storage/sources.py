@@ -122,7 +122,9 @@ def open_source(data: Any, cutting: Cutting, spool: Path | None = None) -> Sourc
             require_small(file, 8.0 * np.prod(one.array.shape), "Save it as a zarr store")
             one = one._replace(array=one.array.toarray())
         elif type(one.array) is np.ndarray and (held := held + one.array.nbytes) > _MOST_HELD:
-            one = one._replace(array=Reloaded(load, one.array) if number else one.array)
+            # A curve is small, and its scale must be seen.
+            kept = not number or one.array.shape[1:] == (2,)
+            one = one if kept else one._replace(array=Reloaded(load, one.array))
         parts.append(_cut(one, cutting, file, among_others=len(files) > 1))
     found = parts[0] if len(parts) == 1 else _joined(parts, files)
     return found._replace(files=tuple(files))
@@ -138,15 +140,29 @@ def _cut(one: Opened, cutting: Cutting, label: Any, among_others: bool = False) 
             along = one.axes[features[0]] if one.axes and len(features) == 1 else NAMELESS
             return Source(Unfolded(array, features), False, (NAMELESS, along))
         cutting = Cutting(sample_axis=1 - features[0])
-    elif among_others and (one.is_picture or sum(side > 1 for side in shape) == 1):
-        name = np.array([Path(str(label)).name], object)
-        return Source(Unfolded(array, range(len(shape))), False, (Axis("file", name), NAMELESS))
+    elif among_others and (sample := _one_sample(one)):
+        name = Axis("file", np.array([Path(str(label)).name], object))
+        return Source(Unfolded(sample[0], range(sample[0].ndim)), False, (name, sample[1]))
     if len(shape) > 2:
         raise InputError(f"{label} must be a matrix, but the shape is {shape}. {_CUBE}")
     rows, columns = one.axes if one.axes and len(shape) == 2 else (NAMELESS, NAMELESS)
     if cutting.sample_axis:
         return Source(array, True, (columns, rows))
     return Source(array, False, (rows, columns))
+
+
+def _one_sample(one: Opened) -> tuple[Any, Axis] | None:
+    """Its values and their labels, if a file holds a picture, a vector, or a curve."""
+    import pandas as pd
+
+    long = [axis for axis, side in enumerate(one.array.shape) if side > 1]
+    if one.is_picture or len(long) == 1:
+        return one.array, one.axes[long[0]] if one.axes else NAMELESS
+    if type(one.array) is np.ndarray and one.array.shape[1:] == (2,) and len(one.array) >= 8:
+        scale = pd.Index(one.array[:, 0])
+        if scale.is_unique and (scale.is_monotonic_increasing or scale.is_monotonic_decreasing):
+            return one.array[:, 1], Axis(None, scale)
+    return None
 
 
 def _feature_axes(one: Opened, given: Any, label: Any) -> list[int]:
@@ -180,7 +196,8 @@ def _joined(parts: list[Source], files: list[Folder]) -> Source:
         if array.shape[1:] != arrays[0].shape[1:] or len(array.shape) != 2:
             raise InputError(
                 f"{file} gives samples of shape {array.shape[1:]}, and {files[0]} of shape "
-                f"{arrays[0].shape[1:]}. Remove one, or check sample_axis."
+                f"{arrays[0].shape[1:]}. Remove one, check sample_axis, or cut them with --patches "
+                "or --window."
             )
         require_same_features(part.axes[1], features, f"{file} and {files[0]}")
     indexes, samples = [part.axes[0].index for part in parts], NAMELESS

@@ -13,6 +13,7 @@ from daskamp.storage.formats.base import Opened, chosen, require_small
 from daskamp.storage.formats.hdf5 import hdf5
 
 _FLOATS = {"double": np.float64, "single": np.float32}
+_BYTES = {"double": 8, "sparse": 0}  # for each entry
 
 
 def mat(path: Path, name: str) -> Opened:
@@ -25,20 +26,28 @@ def mat(path: Path, name: str) -> Opened:
 
 
 def _version_5(path: Path, name: str) -> Opened:
-    listed = {each: (shape, kind) for each, shape, kind in scipy.io.whosmat(path)}
-    wanted = [top] if (top := name.partition("/")[0]) in listed else list(listed)
-    size = sum(
-        math.prod(shape) * (8 if kind == "double" else 4)
-        for shape, kind in map(listed.__getitem__, wanted)
-        if kind != "sparse"
+    way_out, top = "Save it with -v7.3, which is read in pieces", name.partition("/")[0]
+    require_small(path, path.stat().st_size, way_out)
+    with path.open("rb") as file:  # variable by variable, since SciPy cannot list a table or a date
+        is_version_4 = scipy.io.matlab.matfile_version(file)[0] == 0
+        parts = [("", path)] if is_version_4 else scipy.io.matlab.varmats_from_mat(file)
+    listed = {
+        each: (shape, kind, part)
+        for label, part in parts
+        if label not in ("None", "__function_workspace__")
+        for each, shape, kind in scipy.io.whosmat(part)
+    }
+    wanted = {top: listed[top]} if top in listed else listed
+    entries = (math.prod(shape) * _BYTES.get(kind, 4) for shape, kind, _ in wanted.values())
+    require_small(path, sum(entries), way_out)
+    arrays = dict(
+        pair
+        for each, (*_, part) in wanted.items()
+        for pair in _arrays(each, scipy.io.loadmat(part, spmatrix=False)[each])
     )
-    stored = path.stat().st_size * any(listed[each][1] in ("struct", "sparse") for each in wanted)
-    require_small(path, max(size, stored), "Save it with -v7.3, which is read in pieces")
-    loaded = scipy.io.loadmat(path, variable_names=wanted, spmatrix=False)
-    arrays = dict(pair for each in wanted for pair in _arrays(each, loaded[each]))
     array = arrays[name := chosen(path, {each: one.shape for each, one in arrays.items()}, name)]
     # MATLAB stores floats that are whole as the smallest integers that hold them.
-    kind = _FLOATS.get(listed.get(name, ((), ""))[1], array.dtype)
+    kind = _FLOATS.get(listed[name][1] if name in listed else "", array.dtype)
     return Opened(array if array.dtype.kind in "fc" else array.astype(kind))
 
 
