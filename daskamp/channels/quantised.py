@@ -61,8 +61,8 @@ class Quantised(Noisy):
 
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
         def moments(var: Array, p: Array, y: Array) -> tuple[Array, ...]:
-            ends = (end.astype(p.dtype, copy=False) for end in self._interval(y))
-            _output(p, var, *ends, found := np.empty((2, *p.shape), p.dtype))
+            low, high = (end.astype(p.dtype, copy=False) for end in self._interval(y))
+            _output(p, var, low, high, found := np.empty((2, *p.shape), p.dtype))
             return tuple(found)
 
         tile, total = as_tile(p, np.add(p_var, self.noise_var))

@@ -52,13 +52,15 @@ class GaussianMixture(ComponentPrior):
         """The mean and the variance; and with a weight for each sample, the statistics."""
         tile, noise = as_tile(r, r_var)
         kinds = noise.dtype, tile.dtype, noise.dtype
-        tables = list(map(self._for_each_atom, self.parameters, [len(tile)] * 3, kinds))
+        weights, means, variances = map(
+            self._for_each_atom, self.parameters, [len(tile)] * 3, kinds
+        )
         found = (
             np.empty_like(tile),
             np.empty(tile.shape, noise.dtype),
-            np.empty((3, *tables[0].shape), np.result_type(tile, float)),
+            np.empty((3, *weights.shape), np.result_type(tile, float)),
         )
-        _infer(tile, noise, *tables, np.asarray(weight, noise.dtype), *found)
+        _infer(tile, noise, weights, means, variances, np.asarray(weight, noise.dtype), *found)
         return found
 
     def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
