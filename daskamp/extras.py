@@ -4,6 +4,8 @@ import json
 from importlib import import_module
 from importlib.metadata import distribution
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from daskamp.errors import InputError
 
@@ -11,12 +13,20 @@ from daskamp.errors import InputError
 def install_hint(extra: str) -> str:
     """The command that adds an extra, from wherever this copy of daskamp came."""
     origin = json.loads(distribution("daskamp").read_text("direct_url.json") or "{}")
+    return f"Run: pip install {_requirement(origin, extra)}"
+
+
+def _requirement(origin: dict[str, Any], extra: str) -> str:
+    """In the forms that the pip of Python 3.11 takes too."""
     if not origin:
-        return f'Run: pip install "daskamp[{extra}]"'
-    system = origin.get("vcs_info", {}).get("vcs")
-    url = f"{system}+{origin['url']}" if system else origin["url"]
-    editable = "-e " * origin.get("dir_info", {}).get("editable", False)
-    return f'Run: pip install {editable}"daskamp[{extra}] @ {url}"'
+        return f'"daskamp[{extra}]"'
+    url = origin["url"]
+    if origin.get("dir_info", {}).get("editable"):
+        return f'-e "{url2pathname(urlsplit(url).path)}[{extra}]"'
+    if source := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")
+        url = f"{source['vcs']}+{url}@{source['commit_id']}"
+    return f'"daskamp[{extra}] @ {url}"'
 
 
 def require(module: str, extra: str) -> Any:
