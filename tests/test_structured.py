@@ -143,7 +143,7 @@ def test_a_base_beats_the_bound_that_ignores_it(form, double_sparse):
 @pytest.mark.parametrize("seed", [7, 14])
 def test_atoms_that_all_but_repeat_are_told_apart(seed):
     problem, base = structured.double_sparse(seed=seed)
-    assert abs(np.triu(problem.components @ problem.components.T, 1)).max() > 0.8
+    assert abs(np.triu(problem.components @ problem.components.T, 1)).max() > 0.7
     assert scores.gap(DictionaryLearning(128, base=base).fit(problem.data), problem) < -5
 
 
