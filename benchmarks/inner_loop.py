@@ -7,8 +7,8 @@ from benchmarks.timing import header, row, timed, verdict
 from daskamp.channels import GaussianNoise
 from daskamp.operators import rotated
 from daskamp.priors import BernoulliGaussian
-from daskamp.solvers.contract import TILE
 from daskamp.solvers.recursion import Recursion
+from daskamp.solvers.tile import TILE
 
 STEPS = 16
 

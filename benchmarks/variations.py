@@ -9,9 +9,9 @@ from benchmarks import planted, structured
 from benchmarks.timing import fastest, header, row, verdict
 from daskamp import Calibration, DictionaryLearning, MatrixCompletion, channels, priors, recover
 from daskamp.operators import rotated
-from daskamp.solvers.contract import TILE
 from daskamp.solvers.gaps import rotate
 from daskamp.solvers.recursion import Recursion
+from daskamp.solvers.tile import TILE
 
 _SHAPE = 96, 176, 9  # features, atoms and non-zeros
 _STEPS = 8

@@ -36,6 +36,13 @@ def zero_filled(values: Array) -> Array:
     return np.where(missing, 0, values) if missing.any() else values
 
 
+def seen_share(y: Array) -> Array:
+    """For each column, the share of its entries that are not missing, and never quite zero."""
+    missing = np.isnan(y)
+    counts = len(y) - missing.sum(0) if missing.any() else np.full(y.shape[1], len(y))
+    return (np.maximum(counts, 1) / len(y)).astype(y.real.dtype)
+
+
 def recorded(rows: Array) -> Array:
     """Which rows hold anything. One of zeros is a gap in the record, like one of NaN."""
     return np.asarray(zero_filled(rows).any(1))
@@ -59,7 +66,12 @@ def as_tile(r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array]:
     """r as (atoms, samples), and its variance as (1 or atoms, samples), both contiguous."""
     values = np.atleast_1d(r)
     values = values.astype(np.result_type(values, np.float32), order="C", copy=False)
-    spread = np.broadcast_to(np.asarray(r_var, real_dtype(values.dtype)), values.shape)
-    if spread.strides[0] == 0:
-        spread = spread[:1]
-    return values.reshape(len(values), -1), spread.reshape(len(spread), -1).copy()
+    spread = np.require(r_var, real_dtype(values.dtype), ["C", "W"])
+    if spread.shape != values.shape:
+        alike = spread.ndim < values.ndim or len(spread) == 1
+        given, spread = (
+            spread,
+            np.empty_like(spread, shape=(1 if alike else len(values), *values.shape[1:])),
+        )
+        spread[:] = given
+    return values.reshape(len(values), -1), spread.reshape(len(spread), -1)

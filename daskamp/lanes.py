@@ -13,7 +13,10 @@ class Lanes:
         self.table = table
         (
             self.damping,  # the share of an update that a sample takes; 0 once it has converged
-            self.x_var,  # mean posterior variance of the codes
+            self.x_var,  # mean variance of the codes that Φ multiplies
+            self.onsager,  # p = Φx - power · onsager · s
+            self.lean,  # in vector AMP, Φ multiplies x + lean · (x - r)
+            self.gain,  # r = x + gain · Φᴴs
             self.r_var,  # predicted variance of r
             self.r_noise,  # the variance really in r, as measured from s
             self.s_precision,  # from the channel: Σ power · μs
@@ -31,6 +34,11 @@ class Lanes:
         """The samples whose residual is far larger than predicted: they have the wrong atoms."""
         return self.r_noise > 3 * self.r_var
 
+    @property
+    def reaction(self) -> Array:
+        """The factor from a code's posterior variance to how far it gives way to a change in Φ."""
+        return (1 + self.lean) * self.r_var / self.r_noise
+
     @classmethod
     def zeros(cls, samples: int, dtype: DTypeLike) -> "Lanes":
-        return cls(np.zeros((12, samples), dtype))
+        return cls(np.zeros((15, samples), dtype))

@@ -223,3 +223,11 @@ def test_non_negative_atoms_and_codes_are_found():
     problem = structured.non_negative()
     model = DictionaryLearning(48).fit(problem.data)
     assert scores.gap(model, problem) < 2
+
+
+@pytest.mark.parametrize(("features", "atoms", "rate"), [(32, 32, 0.5), (64, 30, 1)])
+def test_dense_codes_are_not_taken_for_noise(features, atoms, rate, rng):
+    codes = rng.standard_normal((2000, atoms)) * (rng.random((2000, atoms)) < rate)
+    data = codes @ rng.standard_normal((atoms, features)) + rng.normal(0, 0.1, (2000, features))
+    model = DictionaryLearning(atoms, method="streamed").fit(data)
+    assert model.noise_var_ == pytest.approx(0.01, rel=0.15)

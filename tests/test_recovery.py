@@ -1,5 +1,6 @@
 """`recover`: any matrix, prior and channel, and no failure in silence."""
 
+import dask
 import dask.array as da
 import numpy as np
 import pylops
@@ -159,6 +160,20 @@ def test_any_prior_is_learned_with_any_channel(prior, unknown_prior, channel, un
         recover(y, phi, 0, unknown_prior, unknown_channel),
     )
     assert error_db(learned.mean, x.T) < max(error_db(told.mean, x.T) + 2, -50) < -15
+
+
+def test_a_large_sample_does_not_pass_for_outliers(rng):
+    phi, x = rng.standard_normal((14, 5)) / 6, 2 * np.eye(5)
+    y = x @ phi.T + 0.006 * rng.standard_normal((5, 14))
+    found = recover(y, phi, 0, BernoulliGaussian(0.06, 0, 1), Outliers(4e-5, 0.02, 0.07), "gamp")
+    assert error_db(found.mean, x) < -25
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "processes"])
+def test_arrays_in_memory_are_filled_on_any_scheduler(scheduler, batch):
+    y, phi, x = batch
+    with dask.config.set(scheduler=scheduler, num_workers=2):
+        assert error_db(recover(y, phi).mean, x) < -30
 
 
 @pytest.mark.parametrize("method", ["gamp", "ep"])

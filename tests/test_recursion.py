@@ -40,6 +40,29 @@ def test_gaussian_prior_gives_the_closed_form(dtype, rng):
         np.testing.assert_allclose(tile.x[:, column], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("shape", [(60, 120), (60, 60), (90, 60)])
+def test_vector_amp_beats_gamp_step_for_step(shape, rng):
+    prior, noise = BernoulliGaussian(0.1, 0, 1), GaussianNoise(1e-4)
+    x = prior.sample(rng, shape[1] * 400).reshape(shape[1], 400)
+    phi = rng.standard_normal(shape) / shape[0] ** 0.5
+    basis, operator = rotated(phi)
+    y = basis.T @ noise.sample(rng, phi @ x)
+    gamp, vector = (
+        np.median(np.sum((Recursion(operator, prior, noise, 4, 0, way).run(y).x - x) ** 2, 0))
+        for way in (False, True)
+    )
+    assert vector < 0.8 * gamp
+
+
+def test_a_sample_of_vector_amp_does_not_depend_on_its_neighbours(rng):
+    prior, noise = BernoulliGaussian(0.12, 0, 1), GaussianNoise(1e-4)
+    basis, operator = rotated(phi := rng.standard_normal((40, 90)) / 40**0.5)
+    y = basis.T @ noise.sample(rng, phi @ prior.sample(rng, 90 * 300).reshape(90, 300))
+    recursion = Recursion(operator, prior, noise, 15, 0.1, vector=True)
+    together, apart = (recursion.observed(recursion.run(part)) for part in (y, y[:, :7].copy()))
+    np.testing.assert_allclose(together[:, :7], apart, atol=1e-8)
+
+
 def test_error_follows_state_evolution(rng):
     m, n, rate, noise = 800, 1600, 0.1, 1e-3
     prior = BernoulliGaussian(rate, 0, 1)

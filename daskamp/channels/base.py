@@ -78,7 +78,9 @@ class Channel(Parametric, ABC):
         return Posterior(np.where(missing, p, mean), np.where(missing, p_var, var))
 
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
-        """Move s, in place, towards the output at p = z - μp · s, where μp = power · x_var.
+        """Move s, in place, towards the output at p = z - power · onsager · s.
+
+        The variance of p is power · x_var.
 
         Fills `lanes.s_precision` and `lanes.s_energy`. Override it only to fuse the passes.
         """
@@ -88,8 +90,8 @@ class Channel(Parametric, ABC):
         self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes, blur: Array | float
     ) -> None:
         """`advance`, with the variance that an uncertain Φ adds to p; y may hold NaN."""
-        onsager = power[:, None] * lanes.x_var
-        new, s_var = self.seen_output(z - onsager * s, onsager + blur + lanes.gap_var, y)
+        p_var = power[:, None] * lanes.x_var + (blur + lanes.gap_var)
+        new, s_var = self.seen_output(z - power[:, None] * lanes.onsager * s, p_var, y)
         s += lanes.damping * (new - s)
         # μs is negative where the channel is torn between two explanations.
         lanes.s_precision[:] = np.maximum(power @ s_var, 0.1 * power @ abs(s_var)) + 1e-30

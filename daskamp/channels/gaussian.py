@@ -14,6 +14,7 @@ class GaussianNoise(Additive):
     """y = z + noise of variance `var`, which is learned if it is None."""
 
     parameters = ("var",)
+    _stride = 4.0
     var: float | None = None
 
     def __post_init__(self) -> None:
@@ -24,15 +25,13 @@ class GaussianNoise(Additive):
         return float(self._known("var"))
 
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
-        noise = lanes.gap_var + self.noise_var
-        _advance(
-            y, z, s, power, noise, lanes.x_var, lanes.damping, lanes.s_precision, lanes.s_energy
-        )
+        noise, sums = lanes.gap_var + self.noise_var, (lanes.s_precision, lanes.s_energy)
+        _advance(y, z, s, power, noise, lanes.x_var, lanes.onsager, lanes.damping, *sums)
 
 
 @kernel
 def _advance(
-    y: Any, z: Any, s: Any, power: Any, noise: Any, x_var: Any, damping: Any,
+    y: Any, z: Any, s: Any, power: Any, noise: Any, x_var: Any, onsager: Any, damping: Any,
     precision: Any, energy: Any,
 ) -> None:  # fmt: skip
     precision[:] = 0
@@ -40,9 +39,9 @@ def _advance(
     for i in range(y.shape[0]):
         row_power = power[i]
         for t in range(y.shape[1]):
-            p_var, old = row_power * x_var[t], s[i, t]
-            s_var = power.dtype.type(1) / (p_var + noise[t])
-            new = old + damping[t] * (s_var * (y[i, t] - z[i, t] + p_var * old) - old)
+            old, s_var = s[i, t], power.dtype.type(1) / (row_power * x_var[t] + noise[t])
+            p = z[i, t] - row_power * onsager[t] * old
+            new = old + damping[t] * (s_var * (y[i, t] - p) - old)
             s[i, t] = new
             precision[t] += row_power * s_var
             energy[t] += row_power * abs2(new)

@@ -1,7 +1,7 @@
 """What the built-in channels share: Gaussian noise of variance `var` is added to z first."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from daskamp.channels.base import Channel
 
 @dataclass(frozen=True, eq=False)
 class Noisy(Channel):
+    _stride: ClassVar[float] = 1.6  # the most that one update multiplies or divides the noise by
+
     def _one_variance(self) -> None:
         self._require("var", "one positive number", lambda var: (var > 0) & (var.ndim == 0))
 
@@ -35,9 +37,9 @@ class Noisy(Channel):
         rows = squared(s), np.broadcast_to(s_var, s.shape), ~np.isnan(y)
         return np.stack([row.sum(1, float) for row in rows])
 
-    @staticmethod
-    def _factor(energy: Any, precision: Any) -> Any:
-        return np.clip(energy / np.maximum(precision, 1e-300), 0.6, 1.6)
+    def _factor(self, energy: Any, precision: Any) -> Any:
+        ratio = energy / np.maximum(precision, 1e-300)
+        return np.minimum(np.maximum(ratio, 1 / self._stride), self._stride)
 
     def updated(self, statistics: Array, least_noise: float) -> Self:
         factor = float(self._factor(*statistics[:2].sum(1)))

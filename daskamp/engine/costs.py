@@ -9,11 +9,11 @@ import numpy as np
 
 from daskamp.engine.blas import one_blas_thread
 from daskamp.engine.folding import FAN_IN
-from daskamp.solvers.contract import TILE
 from daskamp.solvers.pool import pool_capacity
 from daskamp.solvers.problem import Problem
 from daskamp.solvers.stateful.grid import Grid
 from daskamp.solvers.stateful.starts import MOST_SKETCHED, sketched_rows
+from daskamp.solvers.tile import tile_size
 from daskamp.storage.results import MOST_LOADED
 
 WORKER_LIBRARIES, CLIENT_LIBRARIES = 255e6, 420e6  # bytes, with the compiler at work
@@ -62,7 +62,8 @@ def moving(size: float) -> float:
 
 def _coder_bytes(problem: Problem) -> float:
     atoms, features = problem.atoms, problem.shape[1]
-    return problem.dtype.itemsize * (8 * atoms * features + 12 * TILE * (atoms + features))
+    tile = tile_size((atoms, features), problem.dtype)
+    return problem.dtype.itemsize * (8 * atoms * features + 12 * tile * (atoms + features))
 
 
 def drafting(problem: Problem) -> Cost:

@@ -29,6 +29,11 @@ class Watch:
     label: Any = None  # tells this sum from earlier ones in the same record
 
 
+def task_flops(whole: float) -> float:
+    """Of a task in a job of this many. A short job has shorter ones, as cores idle at its ends."""
+    return min(max(whole / 256, TASK_FLOPS / 4), TASK_FLOPS)
+
+
 def _work(step: Callable[..., Any], cells: Sequence[int], *block: Any) -> Any:
     with one_blas_thread():
         return reduce(add, (step(cell, *block) for cell in cells))
@@ -51,7 +56,9 @@ def fold(
     With a dask array of `blocks`, a step also gets the chunk with the cell's number.
     """
     watch = watch or Watch()
-    per_task = max(min(int(TASK_FLOPS / max(flops, 1)), len(cells) // LEAST_TASKS), 1)
+    per_task = max(
+        min(int(task_flops(flops * len(cells)) / max(flops, 1)), len(cells) // LEAST_TASKS), 1
+    )
     per_task = 1 if blocks is not None else max(per_task, -(-len(cells) // MOST_TASKS))
     spans = _cut(cells, per_task * -(-len(cells) // (per_task * _MOST_GROUPS)))
     label, saved = (

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from daskamp.engine.folding import LEAST_TASKS, TASK_FLOPS
-from daskamp.solvers.contract import TILE, Layout
+from daskamp.engine.folding import LEAST_TASKS, TASK_FLOPS, task_flops
+from daskamp.solvers.contract import Layout
+from daskamp.solvers.tile import TILE
 from daskamp.storage.formats.zarrs import DECODED_AT_ONCE
 from daskamp.storage.samples import Samples
 
@@ -33,7 +34,10 @@ class Reading(NamedTuple):
         """Whole samples. The blocks are `regular` if each is to be a chunk of an output."""
         (length, features), stored = samples.shape, samples.chunks[0]
         entries = _BLOCK_BYTES // samples.dtype.itemsize / max(features, width)
-        tiles = max(int(min(TASK_FLOPS / flops, length / LEAST_TASKS) // TILE), 1)
+        tiles = max(
+            min(int(task_flops(flops * length) / flops / TILE), -(-length // (LEAST_TASKS * TILE))),
+            1,
+        )
         # Less than a tile, if samples are very long or very slow.
         rows = max(int(min(tiles * TILE, entries, _LONGEST_TASK * TASK_FLOPS / flops)), 1)
         if stored <= rows:

@@ -134,8 +134,24 @@ def _listed(step: Callable[[Array], Any], blocks: Sequence[Array], cell: int) ->
     return [step(blocks[cell])]
 
 
-def _in_list(step: Callable[[Array], Any], rows: Array) -> list[Any]:
-    return [step(rows)]
+class _Filling:
+    """Writes a step's outputs into whole arrays. A copy in another process sends them back."""
+
+    def __init__(self, step: Callable[[Array], Any], arrays: list[Array], height: int) -> None:
+        self.step, self.arrays, self.height = step, arrays, height
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Filling, (self.step, [], self.height)
+
+    def __call__(self, row: int, _: int, rows: Array) -> list[Any]:
+        found = [(row, self.step(rows))]
+        return self.put(found) if self.arrays else found
+
+    def put(self, blocks: list[Any]) -> list[Any]:
+        for row, outputs in blocks:
+            for whole, part in zip(self.arrays, outputs, strict=True):
+                whole[row * self.height :][: len(part)] = part
+        return []
 
 
 def _apply(rows: Array, step: Callable[[Array], Any]) -> Any:
@@ -152,11 +168,15 @@ def mapped(
     tick: Tick | None = None,
 ) -> tuple[Any, ...]:  # fmt: skip
     """Each output of `step` for all the samples: NumPy for NumPy, and otherwise lazy dask."""
-    if not samples.chunked:
-        blocks = total(Sweep(partial(_in_list, step), flops, None), samples, tick)  # type: ignore[arg-type]
-        return tuple(np.concatenate(outputs) for outputs in zip(*blocks, strict=True))
     empty = step(np.zeros((0, samples.shape[1]), samples.dtype))
-    source = samples.lazy(Reading.in_rows(samples, flops, empty[0].shape[1], regular=True).block)
+    reading = Reading.in_rows(samples, flops, empty[0].shape[1], regular=True)
+    if not samples.chunked:
+        arrays = [np.empty((samples.shape[0], like.shape[1]), like.dtype) for like in empty]
+        filling = _Filling(step, arrays, reading.block[0])
+        watch = Watch(rows_ticker(reading, tick)) if tick else None
+        filling.put(over_blocks(filling, samples, reading, flops, watch))
+        return tuple(arrays)
+    source = samples.lazy(reading.block)
     results = source.map_blocks(_apply, delayed(step, traverse=False), meta=empty[0])
     return tuple(
         da.map_blocks(_output, results, index, chunks=(source.chunks[0], like.shape[1:]), meta=like)

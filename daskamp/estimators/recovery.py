@@ -17,7 +17,7 @@ from daskamp.estimators.settings import check_beliefs, is_number, one_of, varian
 from daskamp.operators.general import Phi
 from daskamp.priors import Prior
 from daskamp.solvers.pool import pool_row_numbers
-from daskamp.solvers.recovery import choosing
+from daskamp.solvers.recovery import choosing, preparing
 from daskamp.solvers.recovery.ep import covariance
 from daskamp.solvers.recovery.method import Sensing
 from daskamp.solvers.recovery.recoverer import Recoverer
@@ -177,10 +177,10 @@ class RecoveryJob:
 
     def prepared(self) -> Recoverer:
         shape = self.samples.shape
-        rows = runners.take(self.samples, pool_row_numbers(shape, choosing.pool_size(shape[1])))
+        rows = runners.take(self.samples, pool_row_numbers(shape, preparing.pool_size(shape[1])))
         rows = rows[np.random.default_rng(0).permutation(len(rows))]
         with one_blas_thread():
-            return choosing.prepared(
+            return preparing.prepared(
                 self.sensing, self.method, self.prior, self.channel, rows, shape[0]
             )
 

@@ -11,8 +11,8 @@ import scipy.ndimage
 from daskamp.arrays import Array, energy
 from daskamp.images.patching import add_patches, bell, centred, windows
 from daskamp.solvers.coder import Dictionary
-from daskamp.solvers.contract import tiles
 from daskamp.solvers.effects import EffectsCoder
+from daskamp.solvers.tile import TILE, tiles
 
 _EFFORT = (3, 0.7)  # overlapping patches average out what further sweeps would gain
 
@@ -67,7 +67,7 @@ class Restorer:
             np.zeros((height, width * channels), band.dtype),
             np.zeros((2, height, width)),
         )
-        for tops, lefts in zip(*map(tiles, np.nonzero(used)), strict=True):
+        for tops, lefts in zip(*(tiles(at, TILE) for at in np.nonzero(used)), strict=True):
             rows, means = centred(view[tops, lefts])
             clean, var = self._patch_posterior(rows)
             add_patches(clean, np.tile(means, self.size), 1 / var, tops, lefts, taper, total)

@@ -21,7 +21,7 @@ class Operator(Protocol):
 
 class Dense:
     def __init__(self, matrix: Array) -> None:
-        self.matrix = np.ascontiguousarray(matrix)
+        self.matrix = matrix if matrix.flags.forc else matrix.copy()
         self.shape: tuple[int, ...] = matrix.shape
         self.power = np.ascontiguousarray(energy(matrix, 1))
         self._adjoint = self.matrix.conj().T

@@ -95,11 +95,11 @@ class Phi:
             return Dense(self.unit_dense)
         scale = 1 / self.lengths[:, None]
         if self.explicit:
-            return _Products(self, scale, abs(self.given).power(2) @ scale[:, 0] ** 2)
+            return Products(self, scale, abs(self.given).power(2) @ scale[:, 0] ** 2)
         if self.writable:
-            return _Products(self, scale, squared(self.dense) @ scale[:, 0] ** 2)
+            return Products(self, scale, squared(self.dense) @ scale[:, 0] ** 2)
         power = self._probed(self.given.matmat, self.shape[1], scale)
-        return _Products(self, scale, power * (self.shape[1] / power.sum()))
+        return Products(self, scale, power * (self.shape[1] / power.sum()))
 
     @cached_property
     def dominant(self) -> tuple[Array, float]:
@@ -112,7 +112,9 @@ class Phi:
         return z / np.linalg.norm(z), float(np.linalg.norm(x))
 
 
-class _Products:
+class Products:
+    """Φ with a factor on each column, through whatever products it has."""
+
     def __init__(self, phi: Phi, scale: Array, power: Array) -> None:
         self.shape, self.power, self._scale = phi.shape, power.astype(scale.dtype), scale
         self._matrix, self._adjoint = phi.given, phi.adjoint

@@ -90,7 +90,7 @@ class Prior(Parametric, ABC):
         return None
 
     def advance(self, x: Array, back: Array, lanes: Lanes) -> None:
-        """Move x, in place, towards its posterior mean given r = x + r_var · back.
+        """Move x, in place, towards its posterior mean given r = x + gain · back.
 
         Fills `lanes.var_sum` and `lanes.move`. Override it only to fuse the passes.
         """
@@ -98,7 +98,7 @@ class Prior(Parametric, ABC):
 
     def advance_some(self, x: Array, back: Array, lanes: Lanes, free: Array | None) -> None:
         """`advance`, with the entries that are not `free` known to be zero."""
-        mean, var = self.posterior(x + lanes.r_var * back, lanes.r_noise)
+        mean, var = self.posterior(x + lanes.gain * back, lanes.r_noise)
         if free is not None:
             mean, var = mean * free, var * free
         _advance(x, mean, var, lanes.damping, lanes.var_sum, lanes.move)

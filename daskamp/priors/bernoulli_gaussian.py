@@ -53,7 +53,7 @@ class _Slab(ComponentPrior):
 
     def advance(self, x: Array, back: Array, lanes: Lanes) -> None:
         sums = lanes.damping, lanes.var_sum, lanes.move
-        _advance(x, back, lanes.r_var, lanes.r_noise, *self.table(len(x), x.dtype), *sums)
+        _advance(x, back, lanes.gain, lanes.r_noise, *self.table(len(x), x.dtype), *sums)
 
     def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
         """Rows: the three sums of the slab, then the number of samples."""
@@ -148,7 +148,7 @@ def _posterior(r: Any, r_var: Any, odds: Any, mean: Any, var: Any, x: Any, x_var
 
 @kernel
 def _advance(
-    x: Any, back: Any, r_var: Any, noise: Any, odds: Any, mean: Any, var: Any,
+    x: Any, back: Any, gain: Any, noise: Any, odds: Any, mean: Any, var: Any,
     damping: Any, var_sum: Any, move: Any,
 ) -> None:  # fmt: skip
     var_sum[:] = 0
@@ -157,7 +157,7 @@ def _advance(
     for j in range(x.shape[0]):
         atom = odds[j], mean[j], var[j]
         for t in range(x.shape[1]):
-            r = x[j, t] + r_var[t] * back[j, t]
+            r = x[j, t] + gain[t] * back[j, t]
             new, spread = _mean_and_var(r, noise[t], sharpness[t], *atom)
             x[j, t] = damped(x[j, t], new, spread, t, damping, var_sum, move)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.optimize import minimize_scalar
 from scipy.special import gamma, gammaincc
 
 from daskamp.arrays import Array, Posterior, as_tile
@@ -31,7 +31,9 @@ def best_threshold(delta: float, is_complex: bool = False) -> tuple[float, float
         on_zero = tail[2] - 2 * threshold * tail[1] + threshold**2 * tail[0]
         return float((delta - on_zero) / (1 + threshold**2 - on_zero) / delta)
 
-    found = minimize_scalar(lambda threshold: -reach(threshold), bounds=(1e-3, 6), method="bounded")
+    found = scipy.optimize.minimize_scalar(
+        lambda threshold: -reach(threshold), bounds=(1e-3, 6), method="bounded"
+    )
     return float(found.x), reach(found.x)
 
 

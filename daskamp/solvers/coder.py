@@ -21,7 +21,8 @@ from daskamp.arrays import (
 from daskamp.channels.noisy import Additive
 from daskamp.priors import Prior
 from daskamp.priors.scaled import Scaled
-from daskamp.solvers.contract import ALL, Sums, Sweep, tiles
+from daskamp.solvers.contract import ALL, Sums, Sweep
+from daskamp.solvers.tile import tile_size, tiles
 
 # The most that a step is lengthened for a feature that is seldom seen.
 BOLDEST = 4
@@ -113,6 +114,9 @@ class Reader(ABC):
     def flops(self) -> float:
         return 2.0 * self.products * self.dictionary.atoms.size
 
+    def _tiles(self, rows: Array) -> list[Array]:
+        return tiles(rows, tile_size(self.dictionary.atoms.shape, self.dictionary.atoms.dtype))
+
     def codes(self, rows: Array) -> Array:
         return self._by_tile(rows, variances=False).mean
 
@@ -122,7 +126,7 @@ class Reader(ABC):
     def _by_tile(self, rows: Array, variances: bool) -> Posterior:
         mean = np.empty((len(rows), len(self.dictionary.atoms)), rows.dtype)
         var = np.empty((len(rows), mean.shape[1] * variances), real_dtype(rows.dtype))
-        for part, mean_part, var_part in zip(tiles(rows), tiles(mean), tiles(var), strict=True):
+        for part, mean_part, var_part in zip(*map(self._tiles, (rows, mean, var)), strict=True):
             if variances:
                 mean_part[:], var_part[:] = self._tile_posterior(part)
             else:
@@ -189,7 +193,7 @@ class Coder(Reader):
         # A row of zeros is a gap in the record: it would pass for a sample without noise.
         used = recorded(rows[:, : self.dictionary.atoms.shape[1]])
         rows = rows if used.all() else rows[used]
-        return reduce(add, map(self._tile_evidence, tiles(rows) or [rows]))
+        return reduce(add, map(self._tile_evidence, self._tiles(rows) or [rows]))
 
     def moved(self, move: Array) -> Dictionary:
         model = self.dictionary

@@ -14,7 +14,6 @@ import numpy as np
 
 from daskamp.arrays import Array
 
-TILE = 512  # samples in a tile, whose buffers then stay in a core's cache
 ALL = slice(None)
 
 Result = TypeVar("Result")
@@ -120,7 +119,3 @@ class Phase(ABC):
 
 # After each phase, the engine sends back whether that phase settled.
 Schedule: TypeAlias = Generator[Phase, bool, Result]
-
-
-def tiles(rows: Array) -> list[Array]:
-    return [rows[start : start + TILE] for start in range(0, len(rows), TILE)]

@@ -50,8 +50,8 @@ class Gaps:
         """Bring `filled`, its rotated copy y and `lanes.gap_var` up to date with z = Φx."""
         noise, inside = noise + np.zeros_like(self.odds), np.empty_like(y)
         kept = _cavity(
-            y, z, s, power, len(self.seen), noise, lanes.x_var, lanes.damping, self.odds,
-            lanes.gap_var, inside,
+            y, z, s, power, len(self.seen), noise, lanes.x_var, lanes.onsager, lanes.damping,
+            self.odds, lanes.gap_var, inside,
         )  # fmt: skip
         _refill(
             self.basis @ inside, kept, self.seen, self.recorded, self.odds, lanes.damping,
@@ -71,8 +71,8 @@ def rotate(basis: Array, samples: Array) -> tuple[Array, Gaps | None]:
 
 @kernel
 def _cavity(
-    y: Any, z: Any, s: Any, power: Any, features: int, noise: Any, x_var: Any, damping: Any,
-    odds: Any, gap_var: Any, inside: Any,
+    y: Any, z: Any, s: Any, power: Any, features: int, noise: Any, x_var: Any, onsager: Any,
+    damping: Any, odds: Any, gap_var: Any, inside: Any,
 ) -> Any:  # fmt: skip
     """What the codes and the other entries say of each entry: kept · filled + basis @ inside."""
     one, outside = power.dtype.type(1), power.dtype.type(features - len(y))
@@ -84,7 +84,8 @@ def _cavity(
             share = one / (p_var + var[t])
             unexplained[t] += var[t] * share
             explained[t] += p_var * share
-            inside[i, t] = share * (p_var * (y[i, t] - var[t] * s[i, t]) + var[t] * z[i, t])
+            p = z[i, t] - power[i] * onsager[t] * s[i, t]
+            inside[i, t] = share * (p_var * y[i, t] + var[t] * p)
     ratio = explained / unexplained
     for i in range(len(y)):
         for t in range(len(var)):

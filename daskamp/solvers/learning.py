@@ -92,5 +92,7 @@ def _best_draft(pool: Pool, start: Dictionary) -> Schedule[tuple[float, Draft]]:
     best = max(scored, key=lambda pair: pair[0])
     rival = yield from effects(pool, start)
     score = _skill(rival, pool)
-    # Effects' own search misses more atoms, which a few held-out samples hardly show.
-    return (score, rival) if score > best[0] + _MARGIN * first.settled else best
+    # Effects' own search misses more atoms, which a few held-out samples hardly show. But a draft
+    # that has not settled will not stay as good as it seems.
+    margin = _MARGIN if first.settled else -_MARGIN / 3 * rival.settled
+    return (score, rival) if score > best[0] + margin else best

@@ -1,62 +1,44 @@
-"""Generalised AMP on one tile of samples, with one variance a sample.
+"""Generalised AMP and vector AMP on one tile of samples, with one variance a sample.
 
-With the rows of Φ made orthogonal (`operators.rotated`) it is unitary AMP. Every sample is damped
-and stopped on its own, so its answer does not depend on its neighbours.
+Both must keep a step from seeing its own last error. GAMP takes it out of Φx, by the Onsager term.
+Vector AMP takes it out of x, which is exact for any Φ whose rows are orthogonal
+(`operators.rotated`). Every sample is damped and stopped on its own, so its answer does not depend
+on its neighbours.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from daskamp.arrays import Array, Posterior, energy, zero_filled
+from daskamp.arrays import Array, energy, seen_share, zero_filled
 from daskamp.channels import Channel
 from daskamp.compiled import kernel
 from daskamp.lanes import Lanes
 from daskamp.operators import Operator
 from daskamp.priors import Prior
 from daskamp.solvers.gaps import Gaps
+from daskamp.solvers.tile import Tile
 
 _LANE_GROUP = 32  # tiles shrink to multiples of this, which keeps the passes vectorised
+_STEEPEST = 0.95  # slope of the prior's estimate; at 1, vector AMP's variance would be infinite
+# Measuring r_noise steadies most samples, but lets a few excuse a wrong choice of atoms.
+_RETRIES: tuple[dict[str, Any], ...] = (
+    {"damping": (0.7, 0.5), "excess": (1.0, 1.0)},
+    {"damping": (0.7, 0.5), "excess": (0.8, 2.0), "vector": False},
+)
 
 
-def variance_correction(r_var: Array, r_noise: Array, rotated_x_var: Array | float) -> Array:
+def variance_correction(r_var: Array, r_noise: Array, rotated_onsager: Array | float) -> Array:
     """For each sample, the factor from the prior's posterior variance to the error of its codes.
 
-    Unitary AMP's r_var exceeds the exact one, that of expectation propagation, by x_var. And a
-    sample that is stuck fits part of its error, which s therefore does not show.
+    On orthogonal rows, GAMP's r_var exceeds vector AMP's by its Onsager variance. And a sample that
+    is stuck fits part of its error, which s therefore does not show.
     """
-    return np.maximum(1 - rotated_x_var / r_var, 0.3) * np.clip(r_noise / r_var / 1.3, 1, 80) ** 0.5
-
-
-@dataclass
-class Tile:
-    """The state of some samples, one a column."""
-
-    y: Array
-    x: Array
-    s: Array
-    lanes: Lanes
-    free: Array | None = None  # the entries of x that are not known to be zero; None for all
-    gaps: Gaps | None = None  # if y is rotated, and stands in for samples with missing entries
-    holed: bool = False  # whether y itself holds NaN
-
-    def take(self, columns: Array) -> "Tile":
-        y, x, s, table = (
-            part.take(columns, 1, mode="clip")
-            for part in (self.y, self.x, self.s, self.lanes.table)
-        )
-        free = None if self.free is None else self.free.take(columns, 1)
-        return Tile(y, x, s, Lanes(table), free, self.gaps and self.gaps.take(columns), self.holed)
-
-    def put(self, columns: Array, part: "Tile") -> None:
-        _put(self.x, columns, part.x)
-        _put(self.s, columns, part.s)
-        _put(self.lanes.table, columns, part.lanes.table)
-        if self.gaps and part.gaps:
-            _put(self.y, columns, part.y)
-            _put(self.gaps.filled, columns, part.gaps.filled)
+    stuck = np.clip(r_noise / r_var / 1.3, 1, 80) ** 0.5
+    return np.maximum(1 - rotated_onsager / r_var, 0.3) * stuck
 
 
 @dataclass(frozen=True)
@@ -68,53 +50,58 @@ class Recursion:
     channel: Channel
     steps: int
     tolerance: float
+    vector: bool = False
     damping: tuple[float, float] = (1.0, 0.1)  # at first, and the heaviest that swings lead to
     excess: tuple[float, float] = (0.8, 1e30)  # the least and the most of r_noise over r_var
     blur: Callable[[Array, Array], Array] | None = None  # from x and x_var, if Φ is uncertain
 
-    def run(
-        self, y: Array, start: Posterior | None = None, free: Array | None = None,
-        gaps: Gaps | None = None,
+    @cached_property
+    def _passed(self) -> float:
+        """The share of an excess in s that is in r too. At full rank, r hardly depends on x."""
+        power = self.operator.power
+        rank = np.count_nonzero(power > 0.01 * power.mean()) if self.vector else 0
+        return min(max(4 * (1 - rank / self.operator.shape[1]), 0.2), 1.0)
+
+    def started(
+        self, y: Array, free: Array | None = None, gaps: Gaps | None = None,
+        mean: Array | None = None, var: Array | None = None,
     ) -> Tile:  # fmt: skip
-        """`start` holds codes to start from, which are overwritten, and their variances."""
-        power, samples = self.operator.power, y.shape[1]
-        z, whole = np.zeros_like(y), zero_filled(y)
-        if start is None:
-            x = np.zeros((self.operator.shape[1], samples), y.dtype)
-            x_var = energy(whole, 0) / power.sum()
-        else:
-            x, x_var = start
-            if free is not None:
-                x *= free
-            self.operator.forward(x, z)
-        tile = Tile(y, x, np.zeros_like(y), Lanes.zeros(samples, power.dtype), free, gaps)
-        tile.holed = whole is not y
+        """From codes of this `mean`, a column, or zero. By default a sample tells their `var`."""
+        power, whole = self.operator.power, zero_filled(y)
+        x, z = np.zeros((self.operator.shape[1], y.shape[1]), y.dtype), np.zeros_like(y)
+        if mean is not None:
+            self.operator.forward(mean, column := np.empty_like(y, shape=(len(y), 1)))
+            x[:], z[:] = mean, column
+        lanes, r = Lanes.zeros(y.shape[1], power.dtype), x.copy() if self.vector else None
+        tile = Tile(y, x, np.zeros_like(y), lanes, r, free, gaps, holed=whole is not y)
         if gaps:
-            tile.lanes.gap_var[:], tile.lanes.gap_odds[:] = gaps.first_var, gaps.odds
-        tile.lanes.damping[:], tile.lanes.x_var[:] = 1, x_var
+            lanes.gap_var[:], lanes.gap_odds[:] = gaps.first_var, gaps.odds
+        left = whole if mean is None else zero_filled(y - z)
+        lanes.x_var[:] = energy(left, 0) / power.sum() / seen_share(y) if var is None else var
+        lanes.damping[:] = 1
         self._output_half(tile, z)
-        tile.lanes.damping[:] = self.damping[0]
-        self._iterate(tile, z, np.empty_like(x), self.steps)
+        lanes.damping[:] = self.damping[0]
         return tile
 
-    def step(self, tile: Tile) -> Array:
-        """One more step of a run, perhaps under other parameters. Returns Φx."""
-        z = np.empty_like(tile.y)
-        self._iterate(tile, z, np.empty_like(tile.x), 1)
+    def run(self, y: Array, free: Array | None = None, gaps: Gaps | None = None) -> Tile:
+        self.advance(tile := self.started(y, free, gaps), self.steps)
+        return tile
+
+    def advance(self, tile: Tile, steps: int) -> Array:
+        """Up to this many steps more. After a single one, it returns what Φ then gave."""
+        self._iterate(tile, z := np.empty_like(tile.y), np.empty_like(tile.x), steps)
         return z
 
     def retry(self, tile: Tile) -> None:
-        """Run the samples that are stuck again, and keep those that come free.
-
-        Measuring r_noise steadies most samples, but lets a few excuse a wrong choice of atoms.
-        """
-        failed = np.flatnonzero(tile.lanes.stuck)
-        if len(failed):
+        """Run the samples that are stuck again in other ways, and keep those that come free."""
+        for way in _RETRIES:
+            if not len(failed := np.flatnonzero(tile.lanes.stuck)):
+                return
             part = tile.take(failed)
             gaps = part.gaps and part.gaps.restarted()
             with np.errstate(all="ignore"):
-                again = replace(self, damping=(0.7, 0.5), excess=(0.8, 2.0)).run(
-                    gaps.rotated() if gaps else part.y, None, part.free, gaps
+                again = replace(self, **way).run(
+                    gaps.rotated() if gaps else part.y, part.free, gaps
                 )
                 lanes = again.lanes
                 lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
@@ -123,25 +110,29 @@ class Recursion:
 
     def observed(self, tile: Tile) -> Array:
         """r: the codes, seen through Gaussian noise of variance `lanes.r_noise`."""
-        r = np.empty_like(tile.x)
-        self.operator.adjoint(tile.s * tile.lanes.r_var, r)
-        return np.add(r, tile.x, out=r)
+        self.operator.adjoint(tile.s, r := np.empty_like(tile.x))
+        _observe(tile.x, tile.x if tile.r is None else tile.r, tile.lanes.lean, tile.lanes.gain, r)
+        return r
 
     def _iterate(self, tile: Tile, z: Array, back: Array, steps: int) -> None:
+        x, r, lanes = tile.x, tile.r, tile.lanes
         for steps_left in reversed(range(steps)):
             self.operator.adjoint(tile.s, back)
+            if r is not None:
+                _advance_r(x, r, lanes.lean, lanes.gain, lanes.damping, back)
             if tile.free is None:
-                self.prior.advance(tile.x, back, tile.lanes)
+                self.prior.advance(x, back, lanes)
             else:
-                self.prior.advance_some(tile.x, back, tile.lanes, tile.free)
-            _follow_codes(len(tile.x), tile.lanes.table)
-            self.operator.forward(tile.x, z)
-            moving = self._output_half(tile, z)
-            if not moving:
+                self.prior.advance_some(x, back, lanes, tile.free)
+            _follow_codes(len(x), self.vector, lanes.table)
+            if r is not None:
+                _leaning(x, r, lanes.lean, back)
+            self.operator.forward(x if r is None else back, z)
+            if not (moving := self._output_half(tile, z)):
                 return
             width = -(-moving // _LANE_GROUP) * _LANE_GROUP
             if steps_left > 1 and 2 * width <= z.shape[1]:
-                columns = np.argsort(tile.lanes.damping == 0, kind="stable")[:width]
+                columns = np.argsort(lanes.damping == 0, kind="stable")[:width]
                 rest = tile.take(columns)
                 self._iterate(rest, _narrowed(z, width), _narrowed(back, width), steps_left)
                 tile.put(columns, rest)
@@ -156,8 +147,8 @@ class Recursion:
             self.channel.advance_blurred(*arguments, blur)
         else:
             self.channel.advance(*arguments)
-        limits = self.tolerance, self.damping[1], self.excess
-        return _follow_residuals(len(tile.x), len(tile.y), *limits, tile.lanes.table)
+        limits = self.tolerance, self.damping[1], *self.excess, self._passed
+        return _follow_residuals(len(tile.x), len(tile.y), self.vector, *limits, tile.lanes.table)
 
 
 def _narrowed(buffer: Array, width: int) -> Array:
@@ -165,32 +156,60 @@ def _narrowed(buffer: Array, width: int) -> Array:
 
 
 @kernel
-def _put(whole: Any, columns: Any, part: Any) -> None:
-    for row in range(len(whole)):
-        for t in range(len(columns)):
-            whole[row, columns[t]] = part[row, t]
+def _leaning(x: Any, r: Any, lean: Any, out: Any) -> None:
+    """x without its share of the noise in r."""
+    for j in range(len(x)):
+        for t in range(len(lean)):
+            out[j, t] = x[j, t] + lean[t] * (x[j, t] - r[j, t])
 
 
 @kernel
-def _follow_codes(atoms: int, table: Any) -> None:
-    damping, x_var, r_var, r_noise, _, _, var_sum, _, _, steps, _, _ = table
+def _observe(x: Any, r: Any, lean: Any, gain: Any, back: Any) -> None:
+    """From Φᴴs to the next r, in place."""
+    for j in range(len(x)):
+        for t in range(len(lean)):
+            back[j, t] = x[j, t] + lean[t] * (x[j, t] - r[j, t]) + gain[t] * back[j, t]
+
+
+@kernel
+def _advance_r(x: Any, r: Any, lean: Any, gain: Any, damping: Any, back: Any) -> None:
+    """Add the lean to `back`, so that the next r is x + gain · back, and move r towards that."""
+    pull = lean / gain
+    for j in range(len(x)):
+        for t in range(len(lean)):
+            away = x[j, t] - r[j, t]
+            back[j, t] = new = back[j, t] + pull[t] * away
+            r[j, t] += damping[t] * (away + gain[t] * new)
+
+
+@kernel
+def _follow_codes(atoms: int, vector: bool, table: Any) -> None:
+    damping, x_var, onsager, lean, _, r_var, r_noise, _, _, var_sum, _, _, steps, _, _ = table
     for t in range(table.shape[1]):
-        # The slope of the prior's estimate, which the Onsager term needs, is μx / r_noise.
-        new = var_sum[t] / atoms * (r_var[t] / r_noise[t])
-        x_var[t] += damping[t] * (new - x_var[t])
+        slope = var_sum[t] / atoms / r_noise[t]  # of the prior's estimate
+        if vector:
+            odds = min(slope, _STEEPEST) / (1 - min(slope, _STEEPEST))
+            lean[t] += damping[t] * (odds - lean[t])
+            # A variance that took up all of the excess would hide that a sample is stuck.
+            x_var[t] += damping[t] * (odds * min(r_noise[t], 1.5 * r_var[t]) - x_var[t])
+        else:
+            onsager[t] = x_var[t] = x_var[t] + damping[t] * (slope * r_var[t] - x_var[t])
         steps[t] += damping[t] > 0
 
 
 @kernel
 def _follow_residuals(
-    atoms: int, features: int, tolerance: float, heaviest: float, excess: Any, table: Any
-) -> int:
+    atoms: int, features: int, vector: bool, tolerance: float, heaviest: float, least: float,
+    most: float, passed: float, table: Any,
+) -> int:  # fmt: skip
     """Set the variance of r, damp the samples that swing, and count those still moving."""
-    damping, x_var, r_var, r_noise, s_precision, s_energy, var_sum, move, last_move = table[:9]
-    steps, gap_odds, moving = table[9], table[11], 0
+    damping, x_var, _, _, gain, r_var, r_noise, s_precision, s_energy = table[:9]
+    (var_sum, move, last_move, steps, _, gap_odds), moving = table[9:], 0
     for t in range(table.shape[1]):
-        r_var[t] = atoms / s_precision[t]
-        r_noise[t] = r_var[t] * min(max(s_energy[t] / s_precision[t], excess[0]), excess[1])
+        gain[t] = atoms / s_precision[t]
+        r_var[t] = max(gain[t] - vector * x_var[t], 1e-4 * gain[t])  # less would be rounding
+        excess = 1 + passed * (s_energy[t] / s_precision[t] - 1)
+        r_noise[t] = r_var[t] * min(max(excess, least), most)
         # While a sample's variance dwarfs the noise, a small move means slow progress, not the end.
         noise_share = max(1 - (1 + gap_odds[t]) * x_var[t] * s_precision[t] / features, 0.2)
         doubt = var_sum[t] + 1e-2 * r_noise[t]  # an alphabet's variances may all be zero

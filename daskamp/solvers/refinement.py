@@ -8,10 +8,12 @@ import numpy as np
 from daskamp.arrays import Array, squared, unit_rows
 from daskamp.solvers.atoms import change
 from daskamp.solvers.coder import Coder, Dictionary, Evidence
-from daskamp.solvers.contract import ALL, TILE, Phase, Status, Sweep
+from daskamp.solvers.contract import ALL, Phase, Status, Sweep
 from daskamp.solvers.pool import Pool
+from daskamp.solvers.tile import TILE
 
 _CALM = 0.25  # the relative change in the noise below which it counts as learned
+_STILL = 0.05
 
 
 def batch_size(atoms: int, per_atom: int) -> int:
@@ -98,6 +100,8 @@ class Refine(Descent):
     ) -> None:  # fmt: skip
         super().__init__(method, dictionary, pool, given_noise)
         self.size, self.calm = size, False
+        # Steps for which a noise that has risen must first hold still, and the most to wait so.
+        self.waiting, self.patience = 0, 12
         # After a batch of this size, one pass over all the data is usually enough.
         self.enough = min(pool.length // 12, len(pool.rows))
 
@@ -106,7 +110,14 @@ class Refine(Descent):
         return self._sweep(rows, self.last * min(len(rows) // 8, max(256, self.pool.atoms)))
 
     def update(self, sums: Evidence) -> Status:
-        status = self._step(sums)
+        before, status = self.dictionary.channel.noise_var, self._step(sums)
+        # Under a prior that is too sparse, the noise rises, and turns only as the prior catches up.
+        rising = status.noise_var > (1 + _CALM) * before
+        if not self.calm and (self.waiting or rising):
+            still = abs(status.noise_var / before - 1) < _STILL
+            self.patience -= 1
+            self.waiting = (self.waiting - 1 if still else 2) * (self.patience > 0)
+            status = status._replace(settled=status.settled and not self.waiting)
         if status.settled:
             grown = max(min(2 * self.size, self.pool.length // 4), min(8 * self.size, self.enough))
             self.size, self.calm = max(self.size, grown), True

@@ -78,7 +78,7 @@ class Samples:
         samples.axes, samples.files = axes, files
         step = max(_CHECKED_AT_ONCE // samples.shape[1], 1)
         for start in () if samples.chunked else range(0, samples.shape[0], step):
-            samples.read(slice(start, start + step))
+            samples._region(slice(start, start + step), ALL)
         return samples
 
     def in_type(self, dtype: DTypeLike) -> "Samples":
@@ -96,6 +96,9 @@ class Samples:
 
     def read(self, rows: slice = ALL, columns: slice = ALL) -> Array:
         """A region, checked and in the working type."""
+        return np.ascontiguousarray(self._region(rows, columns))
+
+    def _region(self, rows: slice, columns: slice) -> Array:
         block = self._array[columns, rows].T if self._transposed else self._array[rows, columns]
         return self._checked(np.asarray(block), (rows.start or 0, columns.start or 0))
 
@@ -112,12 +115,12 @@ class Samples:
 
     def _checked_chunk(self, block: Array, block_info: Any) -> Array:
         (row, _), (column, _) = block_info[0]["array-location"]
-        return self._checked(block, (row, column))
+        return np.ascontiguousarray(self._checked(block, (row, column)))
 
     def _checked(self, block: Array, corner: tuple[int, int]) -> Array:
         """An error locates a bad value as the user laid the matrix out."""
         with np.errstate(over="ignore"):
-            values = np.ascontiguousarray(block, self.dtype)
+            values = np.asarray(block, self.dtype)
         allowed = _ALLOWED.get(self.name, np.isfinite)(values)
         if allowed.all():
             return values

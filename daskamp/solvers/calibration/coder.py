@@ -94,7 +94,7 @@ class CalibrationCoder(ScaledCoder):
         for kind, x in enumerate(codes):
             rotated = x.conj() @ pull.T
             if not kind:
-                doubt = x_var @ (trust * lanes.r_var / lanes.r_noise) / self.lengths
+                doubt = x_var @ (trust * lanes.reaction) / self.lengths
                 taken = self._doubt_pull(found, doubt)
                 rotated[:, : len(taken)] -= taken.T
             inside, outside = rotated[:, :rank], rotated[:, rank:] if self.outside else 0
@@ -107,7 +107,8 @@ class CalibrationCoder(ScaledCoder):
             misfit=misfit,
             gradient=gradient,
             curvature=gram,
-            energy=squared(np.sum(codes, 0)) @ weight,
+            energy=x_square @ weight / self.lengths**2
+            + sum(squared(x) @ weight for x in codes[1:]),
             uses=clear_uses(x_square, lanes.r_noise),
             prior=self.prior.statistics(r, lanes.r_noise, weight * blind),
             worst=Worst(0, weight[:0], rest[:0], rest[:0]),

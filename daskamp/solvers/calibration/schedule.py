@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from daskamp.arrays import Array, energy, squared, unit_rows
 from daskamp.channels import GaussianNoise
@@ -126,7 +126,7 @@ def _unmixed(
     if (pilots := np.flatnonzero(~np.isnan(known).all(1))[: 8 * pool.atoms]).size:
         codes = StreamedCoder(found).rough_codes(samples[pilots])
         likeness += squared(unit_rows(np.nan_to_num(known[pilots].T)) @ unit_rows(codes.T).conj().T)
-    free = found.atoms[linear_sum_assignment(likeness, maximize=True)[1]]
+    free = found.atoms[scipy.optimize.linear_sum_assignment(likeness, maximize=True)[1]]
     gauge = Gauge.of(overlap(free, structure.start, structure.prior_var), free.dtype)
     mismatch = float(gauge.distance.sum()) / free.size if structure.given_var is None else 1.0
     free, noise = free * gauge.pin[:, None], 4 * found.channel.noise_var

@@ -97,7 +97,9 @@ class EffectsCoder(Coder):
         model, centred = self.dictionary, rows - self.dictionary.offset
         found = self.infer(centred, self.learning, sums=True)
         residuals, seen = zero_filled(centred - found.codes @ model.atoms), ~np.isnan(rows)
-        misfit = (energy(residuals, 1) + found.fit_var) / (seen.sum(1) * self.unit**2)
+        expected = seen.sum(1) * self.unit**2
+        # Many vague effects overstate their variance, which would raise the noise without end.
+        misfit = (energy(residuals, 1) + np.minimum(found.fit_var, expected / 2)) / expected
         by_feature = seen.sum(0)
         share = (by_feature / max(len(rows), 1)).astype(found.fit_var.dtype)
         x = np.column_stack([found.codes, np.ones(len(rows), rows.dtype)])

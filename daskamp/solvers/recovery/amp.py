@@ -1,4 +1,4 @@
-"""GAMP through any operator, and unitary AMP: the one recursion, as methods of recovery."""
+"""The recursion as a method of recovery: GAMP, through any operator."""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from daskamp.arrays import Array, Posterior, energy, squared, zero_filled
+from daskamp.arrays import Array, energy, seen_share, squared, zero_filled
 from daskamp.channels import GaussianNoise
-from daskamp.operators import Operator, rotated
+from daskamp.channels.noisy import Additive
+from daskamp.operators import Operator
 from daskamp.operators.general import Phi
 from daskamp.priors.scaled import Scaled
-from daskamp.solvers.gaps import Gaps, rotate
+from daskamp.solvers.gaps import Gaps
 from daskamp.solvers.recovery.method import (
     Beliefs,
     Lesson,
@@ -22,33 +23,35 @@ from daskamp.solvers.recovery.method import (
     Sensing,
     laid_flat,
     lowest,
-    seen_share,
+    middle,
 )
-from daskamp.solvers.recursion import Recursion, Tile, variance_correction
+from daskamp.solvers.recursion import Recursion, variance_correction
+from daskamp.solvers.tile import Tile
 
-_TOLERANCE = 0.15
-_STEPS = (
-    200,
-    1000,
-)  # a short sample that is still moving is stuck; a long one may be in a bottleneck
+_TOLERANCE = 0.15  # and twice that for vector AMP, whose answer is half a step further on
+# A short sample that is still moving is stuck; a long one may be in a bottleneck.
+_STEPS = 200, 1000
 _SHORT = 1024  # atoms, up to which laying a sample flat costs more than it saves
+_STEPS_A_LESSON = 6
 _FAILED = 10  # r_noise over r_var
 
 
 class Gamp(Method):
-    name, rotates = "gamp", False
+    name, orthogonal = "gamp", False  # whether the rows are, which vector AMP needs
 
     def __init__(self, sensing: Sensing) -> None:
         super().__init__(sensing)
-        self.lengths, self.operator = self.phi.lengths[:, None], self._operator()
+        lengths, self.operator = self._scaled()
+        self.lengths = lengths[:, None]
 
-    def _operator(self) -> Operator:
-        return self.phi.unit
+    def _scaled(self) -> tuple[Array, Operator]:
+        """Lengths for the columns, and Φ without them."""
+        return self.phi.lengths, self.phi.unit
 
     @cached_property
     def first_damping(self) -> float:
         """What the largest singular value allows, beside that of a Gaussian matrix."""
-        if self.sensing.damping or self.rotates:
+        if self.sensing.damping or self.orthogonal:
             return self.sensing.damping or 1.0
         features, atoms = self.phi.shape
         excess = self.phi.dominant[1] / (1 + (atoms / features) ** 0.5) ** 2
@@ -61,10 +64,6 @@ class Gamp(Method):
     def _seen(self, y: Array) -> tuple[Array, Gaps | None]:
         return np.ascontiguousarray(y), None
 
-    def _run(self, recursion: Recursion, y: Array, beliefs: Beliefs) -> Tile:
-        seen, gaps = self._seen(y)
-        return recursion.run(seen, self._start(seen, beliefs), gaps=gaps)
-
     def _blur(self, x: Array, x_var: Array) -> Any:
         return self.sensing.blur((squared(x) + x_var) / self.lengths**2)
 
@@ -73,38 +72,38 @@ class Gamp(Method):
         return blur + tile.lanes.gap_var
 
     def _recursion(self, beliefs: Beliefs, samples: int) -> Recursion:
-        prior, damping = beliefs.prior, self.sensing.damping
-        recursion = Recursion(
-            self.operator,
-            Scaled(
-                laid_flat(prior, samples) if len(self.lengths) > _SHORT else prior, self.phi.lengths
-            ),
-            beliefs.channel,
-            self.sensing.max_iter
-            or int(np.clip(2 * len(self.lengths) - 100, *_STEPS) / self.first_damping),
-            # A mode is wanted exactly, not within its error bars.
-            0.0 if self.sensing.max_iter else 1e-6 if prior.is_mode else _TOLERANCE,
-            blur=None if self.sensing.phi_var is None else self._blur,
-        )
-        if (
-            prior.is_mode
-        ):  # its threshold follows the measured noise, or for the lasso the predicted
+        (prior, channel), sensing, first = beliefs, self.sensing, float(self.first_damping)
+        settings: Any = {"tolerance": _TOLERANCE * (1 + self.orthogonal), "vector": self.orthogonal}
+        heaviest = min(first, 0.1)
+        if prior.is_mode:
+            # It is wanted exactly. Its threshold follows the measured noise, or for the lasso the
+            # predicted. It has no fixed point until its support is right, which braking delays.
             excess = (1e-30, 1e30) if prior.learns("scale") else (1.0, 1.0)
-            recursion = replace(recursion, excess=excess)
-        first = float(self.first_damping)
-        # A mode has no fixed point until its support is right, and braking would only delay that.
-        heaviest = first if damping else first * 0.8 if prior.is_mode else min(first, 0.1)
-        return replace(recursion, damping=(first, heaviest))
+            settings, heaviest = {"tolerance": 1e-6, "excess": excess}, 0.8 * first
+        if sensing.max_iter:
+            settings["tolerance"] = 0.0
+        prior = laid_flat(prior, samples) if len(self.lengths) > _SHORT else prior
+        return Recursion(
+            self.operator,
+            Scaled(prior, self.lengths[:, 0]),
+            channel,
+            sensing.max_iter
+            or int(min(max(2 * len(self.lengths) - 100, _STEPS[0]), _STEPS[1]) / first),
+            damping=(first, first if sensing.damping else heaviest),
+            blur=None if sensing.phi_var is None else self._blur,
+            **settings,
+        )
 
-    def _start(self, y: Array, beliefs: Beliefs) -> Posterior:
+    def _started(self, y: Array, beliefs: Beliefs) -> Tile:
         mean, var = laid_flat(beliefs.prior, 1).moments(len(self.lengths), y.dtype)
-        x = np.empty((len(mean), y.shape[1]), y.dtype)
-        x[:] = column = (mean * self.lengths).astype(y.dtype)
-        if not isinstance(beliefs.channel, GaussianNoise) and not beliefs.prior.is_mode:
-            return Posterior(x, np.mean(var * self.lengths**2))
-        # Samples may differ in size, which each one tells.
-        self.operator.forward(column, z := np.empty_like(y, shape=(len(y), 1)))
-        return Posterior(x, energy(zero_filled(y - z), 0) / len(x) / seen_share(y))
+        mean, least = (mean * self.lengths).astype(y.dtype), np.mean(var * self.lengths**2)
+        seen, gaps = self._seen(y)
+        # Each sample tells its own size. Started too small, a large one would pass for outliers.
+        start: Any = None
+        if not (isinstance(channel := beliefs.channel, GaussianNoise) or beliefs.prior.is_mode):
+            tells = channel.shifts and not (isinstance(channel, Additive) or self.sensing.max_iter)
+            start = np.maximum(least, tells * energy(zero_filled(y), 0) / len(mean) / seen_share(y))
+        return self._recursion(beliefs, y.shape[1]).started(seen, None, gaps, mean, start)
 
     def _channel_statistics(
         self, y: Array, beliefs: Beliefs, tile: Tile, p: Array, p_var: Array
@@ -112,44 +111,56 @@ class Gamp(Method):
         return beliefs.channel.statistics(p, p_var, tile.y)
 
     def lessons(self, y: Array, beliefs: Beliefs) -> Generator[Lesson, Beliefs, None]:
-        weight = np.ones(y.shape[1], self.lengths.dtype)
-        recursion = self._recursion(beliefs, len(weight))
-        tile = self._run(replace(recursion, steps=0), y, beliefs)
+        weight, power = np.ones(y.shape[1], self.lengths.dtype), self.operator.power[:, None]
+        tile, heaviest = self._started(y, beliefs), self.sensing.damping or 0.3 * self.first_damping
+        # The parameters must not outrun the codes, and updating them costs as much as a few steps.
+        lanes, steps = tile.lanes, min(max(int(self.first_damping**-2), _STEPS_A_LESSON), 30)
         while True:
-            recursion, lanes = self._recursion(beliefs, len(weight)), tile.lanes
+            recursion = self._recursion(beliefs, len(weight))
+            recursion = replace(recursion, damping=(1.0, heaviest))
+            self._revive(tile)
+            recursion.advance(tile, steps - 1)
             prior = recursion.prior.statistics(recursion.observed(tile), lanes.r_noise, weight)
-            heaviest = self.sensing.damping or 0.3 * self.first_damping
-            recursion = replace(recursion, tolerance=-1.0, damping=(1.0, heaviest))
-            for _ in range(
-                min(int(self.first_damping**-2), 30) - 1
-            ):  # the parameters must not outrun the codes
-                recursion.step(tile)
             s = tile.s.copy()
-            z = recursion.step(tile)
-            onsager = self.operator.power[:, None] * lanes.x_var
-            p_var = onsager + self._further_noise(tile)
+            p = recursion.advance(tile, 1) - power * lanes.onsager * s
+            p_var, part, given = power * lanes.x_var + self._further_noise(tile), tile, y
             # A few samples that swing would pass for much noise in all of them.
-            calm = np.flatnonzero(~lanes.stuck | (lanes.stuck.mean() > 0.5))
-            given, p, p_var = (part.take(calm, 1) for part in (y, z - onsager * s, p_var))
-            channel = self._channel_statistics(given, beliefs, tile.take(calm), p, p_var)
-            beliefs = yield Lesson(prior, channel, float(np.median(lanes.r_noise)), lowest(onsager))
+            if 0 < np.count_nonzero(stuck := lanes.stuck) <= len(stuck) / 2:
+                part = tile.take(calm := np.flatnonzero(~stuck))
+                given, p, p_var = (whole.take(calm, 1) for whole in (y, p, p_var))
+            beliefs = yield Lesson(
+                prior,
+                self._channel_statistics(given, beliefs, part, p, p_var),
+                middle(lanes.r_noise),
+                lowest(power) * middle(lanes.x_var),
+                middle(lanes.var_sum / lanes.r_noise) / len(tile.x),
+                partial(self._finished, tile),
+            )
+
+    def _revive(self, tile: Tile) -> None:
+        """Under new beliefs, a sample that had converged must move again."""
+        at_rest = tile.lanes.damping == 0
+        tile.lanes.damping[at_rest], tile.lanes.steps[at_rest] = self.first_damping, 0
 
     def solve(self, y: Array, beliefs: Beliefs) -> Outcome:
-        tile = self._run(recursion := self._recursion(beliefs, y.shape[1]), y, beliefs)
-        if not (self.sensing.damping or self.sensing.max_iter or beliefs.prior.is_mode):
+        return self._finished(self._started(y, beliefs), beliefs)
+
+    def _finished(self, tile: Tile, beliefs: Beliefs) -> Outcome:
+        recursion = self._recursion(beliefs, tile.y.shape[1])
+        self._revive(tile)
+        recursion.advance(tile, recursion.steps)
+        lanes, exact, counted = tile.lanes, beliefs.prior.is_mode, bool(self.sensing.max_iter)
+        if not (self.sensing.damping or counted or exact):
             recursion.retry(tile)
-        lanes = tile.lanes
-        var = recursion.prior.posterior(recursion.observed(tile), lanes.r_noise).var
-        var *= variance_correction(lanes.r_var, lanes.r_noise, self.rotates * lanes.x_var)
-        swinging = (
-            (lanes.damping > 0)
-            & ~(lanes.move < lanes.var_sum + lanes.r_noise)
-            & (not self.sensing.max_iter)
-        )
-        wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision) & (not beliefs.prior.is_mode)
-        tile.x *= 1 / self.lengths
+        mean, var = recursion.prior.posterior(recursion.observed(tile), lanes.r_noise)
+        # That last, undamped step would undo what damping saved of a sample that still moves.
+        mean = np.where(lanes.damping > 0, tile.x, mean) if recursion.vector else tile.x
+        var *= variance_correction(lanes.r_var, lanes.r_noise, self.orthogonal * lanes.onsager)
+        swinging = (lanes.damping > 0) & ~(lanes.move < lanes.var_sum + lanes.r_noise)
+        wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision)
+        mean *= 1 / self.lengths
         var *= 1 / self.lengths**2
-        return Outcome(tile.x, var, swinging | wrong)
+        return Outcome(mean, var, (swinging & (not counted)) | (wrong & (not exact)))
 
 
 def _across(direction: Array, y: Array) -> Array:
@@ -178,37 +189,3 @@ class Deflated(Gamp):
 
     def _seen(self, y: Array) -> tuple[Array, None]:
         return _across(self.direction, y), None
-
-
-class Unitary(Gamp):
-    name, rotates = "unitary", True
-
-    @classmethod
-    def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
-        if not isinstance(beliefs.channel, GaussianNoise):
-            return "its rotation needs the channel GaussianNoise"
-        return None if sensing.phi.writable else "it needs a dense phi"
-
-    def _operator(self) -> Operator:
-        self.basis, operator = rotated(self.phi.unit_dense)
-        return operator
-
-    def _seen(self, y: Array) -> tuple[Array, Gaps | None]:
-        return rotate(self.basis, y)
-
-    def _blur(self, x: Array, x_var: Array) -> Any:
-        """The rotation spreads it evenly."""
-        return super()._blur(x, x_var).mean(0)
-
-    def _channel_statistics(
-        self, y: Array, beliefs: Beliefs, tile: Tile, p: Array, p_var: Array
-    ) -> Array:
-        inside = beliefs.channel.statistics(p, p_var, tile.y)
-        if len(y) == len(p):
-            return inside
-        # Outside the span of a tall Φ there is only noise.
-        rest = (tile.gaps.filled if tile.gaps else y) - self.basis @ tile.y
-        blur = self._further_noise(tile)
-        outside = beliefs.channel.statistics(0 * rest, 0 * rest.real + blur, rest)
-        outside[1:] *= 1 - len(p) / len(y)
-        return np.hstack([inside, outside])

@@ -25,6 +25,10 @@ class _Shifted(Channel):
     def noise_var(self) -> float:
         return self.base.noise_var
 
+    @property
+    def shifts(self) -> bool:
+        return self.base.shifts
+
     def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
         mean, var = self.base.posterior(p + self.offset, p_var, y)
         return Posterior(mean - self.offset, var)

@@ -1,7 +1,7 @@
 """What a method of recovery must be able to do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,6 +12,7 @@ from daskamp.channels import Channel
 from daskamp.operators.general import Phi
 from daskamp.priors import Prior
 from daskamp.priors.flattened import Flattened
+from daskamp.solvers.tile import tile_size
 
 
 class Beliefs(NamedTuple):
@@ -26,6 +27,8 @@ class Lesson(NamedTuple):
     channel: Array
     doubt: float  # the noise in r for a typical sample, at unit columns: lower is better
     hidden: float = 0.0  # the variance of p where it is low, under which noise cannot be seen
+    slope: float = np.inf  # of the prior's estimate, over all the codes, if the method knows it
+    finish: Callable[[Beliefs], "Outcome"] | None = None  # solves these samples from where they are
 
 
 class Outcome(NamedTuple):
@@ -84,9 +87,8 @@ class Method(ABC):
 
     @property
     def tile(self) -> int:
-        """How many samples to take at once. If they are short, more share the slow ones' steps."""
-        side = max(self.phi.shape)
-        return max(min(2**20 // side, 512), min(2**18 // side, 2048), 1)
+        """How many samples to take at once."""
+        return tile_size(self.phi.shape, self.phi.dtype)
 
     @abstractmethod
     def lessons(self, y: Array, beliefs: Beliefs) -> Generator[Lesson, Beliefs, None]:
@@ -96,11 +98,9 @@ class Method(ABC):
     def solve(self, y: Array, beliefs: Beliefs) -> Outcome: ...
 
 
-def seen_share(y: Array) -> Array:
-    """For each sample, the share of its entries that are not missing, and never quite zero."""
-    missing = np.isnan(y)
-    counts = len(y) - missing.sum(0) if missing.any() else np.full(y.shape[1], len(y))
-    return (np.maximum(counts, 1) / len(y)).astype(y.real.dtype)
+def middle(values: Array) -> float:
+    """A median, in a tenth of NumPy's time."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 def lowest(p_var: Array) -> float:

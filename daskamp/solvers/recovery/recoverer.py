@@ -23,6 +23,7 @@ class Recoverer:
     method: Method
     beliefs: Beliefs
     sturdier: Sequence[tuple[type[Method], Sensing]] = ()  # each is set up only if it is needed
+    lone: Outcome | None = None  # if there is only one sample, which preparing has solved
 
     @property
     def flops(self) -> float:
@@ -63,7 +64,9 @@ class Recoverer:
     def _checked(self, method: Method, y: Array) -> Outcome:
         """A sample that diverged has failed, and its variance is NaN."""
         with np.errstate(all="ignore"):
-            mean, var, failed = method.solve(y, self.beliefs)
+            mean, var, failed = (method is self.method and self.lone) or method.solve(
+                y, self.beliefs
+            )
             sound = np.isfinite(mean.sum(0)) & np.isfinite(var.sum(0))
             if failed.any():
                 codes, seen = mean[:, failed] * method.phi.lengths[:, None], y[:, failed]

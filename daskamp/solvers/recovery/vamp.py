@@ -1,21 +1,60 @@
-"""Vector AMP, for an operator with orthogonal rows of one length, such as a subsampled transform.
+"""Vector AMP as a method of recovery: after a rotation, or for rows that are already orthogonal."""
 
-It is expectation propagation with one variance a sample, which for such an operator needs no
-decomposition. AMP's Onsager term is wrong there, and swings on compressible signals.
-"""
-
-from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
-from daskamp.arrays import Array, energy, zero_filled
+from daskamp.arrays import Array, real_dtype
 from daskamp.channels import GaussianNoise
-from daskamp.solvers.recovery.iterative import Cavities, Iterative
-from daskamp.solvers.recovery.method import Beliefs, Sensing, laid_flat, seen_share
+from daskamp.operators import Operator, rotated
+from daskamp.operators.general import Products
+from daskamp.solvers.gaps import Gaps, rotate
+from daskamp.solvers.recovery.amp import Gamp
+from daskamp.solvers.recovery.method import (
+    Beliefs,
+    Sensing,
+)
+from daskamp.solvers.tile import Tile
 
 
-class VectorAmp(Iterative):
-    name, steps, dampings = "vamp", 200, (0.9, 0.4)
+class Unitary(Gamp):
+    name, orthogonal = "unitary", True
+
+    @classmethod
+    def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
+        if not isinstance(beliefs.channel, GaussianNoise):
+            return "its rotation needs the channel GaussianNoise"
+        return None if sensing.phi.writable else "it needs a dense phi"
+
+    def _scaled(self) -> tuple[Array, Operator]:
+        self.basis, operator = rotated(self.phi.unit_dense)
+        return self.phi.lengths, operator
+
+    def _seen(self, y: Array) -> tuple[Array, Gaps | None]:
+        return rotate(self.basis, y)
+
+    def _blur(self, x: Array, x_var: Array) -> Any:
+        """The rotation spreads it evenly."""
+        return super()._blur(x, x_var).mean(0)
+
+    def _channel_statistics(
+        self, y: Array, beliefs: Beliefs, tile: Tile, p: Array, p_var: Array
+    ) -> Array:
+        inside = beliefs.channel.statistics(p, p_var, tile.y)
+        if len(y) == len(p):
+            return inside
+        # Outside the span of a tall Φ there is only noise.
+        rest = (tile.gaps.filled if tile.gaps else y) - self.basis @ tile.y
+        blur = self._further_noise(tile)
+        outside = beliefs.channel.statistics(0 * rest, 0 * rest.real + blur, rest)
+        outside[1:] *= 1 - len(p) / len(y)
+        return np.hstack([inside, outside])
+
+
+class VectorAmp(Gamp):
+    """For an operator such as a subsampled transform, which is too large to decompose."""
+
+    name, orthogonal = "vamp", True
 
     @classmethod
     def objection(cls, sensing: Sensing, beliefs: Beliefs) -> str | None:
@@ -23,29 +62,12 @@ class VectorAmp(Iterative):
             return "it needs the channel GaussianNoise, and takes no phi_var"
         if not sensing.phi.row_power:
             return "it needs the rows of phi to be orthogonal and of one length"
-        return super().objection(sensing, beliefs)
+        return "it does not seek a mode" if beliefs.prior.is_mode else None
 
-    @property
-    def flops(self) -> float:
-        return 6000.0 * self.phi.shape[1]
-
-    def _cavities(
-        self, y: Array, beliefs: Beliefs, damping: float
-    ) -> Generator[Cavities, Beliefs, None]:
-        phi, power, rows = self.phi, self.phi.row_power, len(y) * seen_share(y)
-        ratio = phi.shape[1] / rows  # the rows that were seen are orthogonal too
-        x, x_var = self._first(y, beliefs)
-        x_var = x_var.mean(0, keepdims=True)
-        while True:
-            p = phi.given @ x
-            # The variance of r is measured, which keeps it right under a prior that is not.
-            seen = energy(residual := zero_filled(y - p), 0)[None] / rows
-            r_var = (
-                (ratio - 1) * seen + np.minimum(seen, beliefs.channel.noise_var)
-            ) / power + 1e-300
-            r = x + ratio / power * (phi.adjoint @ residual)
-            beliefs = yield Cavities(r, r_var, p, power * x_var)
-            mean, var = laid_flat(beliefs.prior, y.shape[1]).posterior(r, r_var)
-            slope = np.clip(var.mean(0) / r_var, 0, 0.99)
-            x += damping * ((mean - slope * r) / (1 - slope) - x)
-            x_var = x_var + damping * (r_var * slope / (1 - slope) - x_var)
+    def _scaled(self) -> tuple[Array, Operator]:
+        """By one factor: one for each column would spoil the rows."""
+        (features, atoms), real = self.phi.shape, real_dtype(self.phi.dtype)
+        lengths = np.full(atoms, (self.phi.row_power * features / atoms) ** 0.5, real)
+        return lengths, Products(
+            self.phi, 1 / lengths[:, None], np.full(features, atoms / features)
+        )

@@ -13,7 +13,7 @@ ENTRIES = 2**20  # in a block of samples, in single precision
 
 
 @dataclass(frozen=True)
-class Axis:
+class Cut:
     length: int
     step: int
 
@@ -37,16 +37,16 @@ class Axis:
 class Grid:
     """Blocks are numbered i along the features, j along the atoms and k along the samples."""
 
-    features: Axis
-    atoms: Axis
-    samples: Axis
+    features: Cut
+    atoms: Cut
+    samples: Cut
     dtype: np.dtype[Any]
 
     @classmethod
     def of(cls, shape: tuple[int, int], atoms: int, dtype: np.dtype[Any]) -> Self:
         """For data of this shape, with samples in rows."""
-        rows, columns = Axis.even(shape[1], SIDE), Axis.even(atoms, SIDE)
-        samples = Axis.even(shape[0], ENTRIES * 4 // dtype.itemsize // max(rows.step, columns.step))
+        rows, columns = Cut.even(shape[1], SIDE), Cut.even(atoms, SIDE)
+        samples = Cut.even(shape[0], ENTRIES * 4 // dtype.itemsize // max(rows.step, columns.step))
         return cls(rows, columns, samples, dtype)
 
     @property
@@ -62,10 +62,10 @@ class Grid:
     def real(self) -> np.dtype[Any]:
         return real_dtype(self.dtype)
 
-    def layout(self, rows: Axis, columns: Axis, real: bool = False) -> Layout:
+    def layout(self, rows: Cut, columns: Cut, real: bool = False) -> Layout:
         dtype = self.real if real else self.dtype
         return Layout((rows.length, columns.length), (rows.step, columns.step), dtype)
 
-    def lanes(self, axis: Axis, count: int) -> Layout:
+    def lanes(self, axis: Cut, count: int) -> Layout:
         """`count` numbers for each sample, from each block of this axis."""
-        return self.layout(Axis(count * len(axis), count), self.samples, real=True)
+        return self.layout(Cut(count * len(axis), count), self.samples, real=True)

@@ -7,9 +7,9 @@ import numpy as np
 from daskamp.arrays import Array, Posterior, energy, squared
 from daskamp.operators import rotated
 from daskamp.solvers.coder import BOLDEST, Coder, Dictionary, Evidence, Worst
-from daskamp.solvers.contract import tiles
-from daskamp.solvers.gaps import Gaps, rotate
-from daskamp.solvers.recursion import Recursion, Tile, variance_correction
+from daskamp.solvers.gaps import rotate
+from daskamp.solvers.recursion import Recursion, variance_correction
+from daskamp.solvers.tile import Tile
 
 _OUTLIER = 2.5  # the misfit beyond which a sample's weight falls
 
@@ -43,7 +43,7 @@ class StreamedCoder(Coder):
     span: M of the gradient, and one of the curvature.
     """
 
-    name, products = "streamed", 20
+    name, products, vector = "streamed", 20, True
     learning, coding = (32, 0.4), (200, 0.07)  # the recursion's steps and tolerance
 
     def __init__(self, dictionary: Dictionary, worst: int = 0) -> None:
@@ -51,8 +51,9 @@ class StreamedCoder(Coder):
         unit = self.normalised
         self.prior, (self.basis, self.operator) = unit.prior, rotated(unit.atoms.T)
         self.outside = self.basis.shape[0] - self.basis.shape[1]
+        vector = self.vector and not self.prior.is_mode
         self.learner, self.reader = (
-            Recursion(self.operator, self.prior, dictionary.channel, *effort)
+            Recursion(self.operator, self.prior, dictionary.channel, *effort, vector)
             for effort in (self.learning, self.coding)
         )
 
@@ -62,17 +63,7 @@ class StreamedCoder(Coder):
 
     def _infer(self, centred: Array, recursion: Recursion, free: Array | None = None) -> Tile:
         y, gaps = rotate(self.basis, centred.T)
-        return recursion.run(y, self._start(y, gaps), free, gaps)
-
-    def _start(self, y: Array, gaps: Gaps | None) -> Posterior | None:
-        """Ridge regression, if Φ is not wide: from zero, dense codes would converge only as 1/t."""
-        if len(y) < len(self.dictionary.atoms):
-            return None
-        power = self.operator.power
-        noise = self.dictionary.channel.noise_var + (gaps.first_var if gaps else 0)
-        prior_var = energy(y, 0) / power.sum()
-        gain = prior_var / (power[:, None] * prior_var + noise)
-        return Posterior(self.operator.matrix.conj().T @ (gain * y), noise * gain.mean(0))
+        return recursion.run(y, free, gaps)
 
     def _read(self, centred: Array, free: Array | None = None) -> Tile:
         tile = self._infer(centred, self.reader, free)
@@ -82,7 +73,7 @@ class StreamedCoder(Coder):
     def rough_codes(self, rows: Array) -> Array:
         """Of the unit atoms, as learning sees them."""
         return np.vstack(
-            [self._infer(self._centred(part)[0], self.learner).x.T for part in tiles(rows)]
+            [self._infer(self._centred(part)[0], self.learner).x.T for part in self._tiles(rows)]
         )
 
     def _tile_codes(self, rows: Array) -> Array:
@@ -97,7 +88,7 @@ class StreamedCoder(Coder):
         least = lanes.r_var * (0.8 + min(self.dictionary.blur_share, 0.33))
         r_noise = np.maximum(lanes.r_noise, least)
         var = self.prior.posterior(self.reader.observed(tile), r_noise).var
-        var *= variance_correction(lanes.r_var, r_noise, lanes.x_var)
+        var *= variance_correction(lanes.r_var, r_noise, lanes.onsager)
         # Even on the wrong atoms, the codes are better than none.
         if (stuck := lanes.stuck).any():
             var[:, stuck] /= np.maximum(var[:, stuck].sum(0) / energy(tile.y[:, stuck], 0) / 0.6, 1)
@@ -107,7 +98,7 @@ class StreamedCoder(Coder):
     def _code_sums(self, tile: Tile, weight: Array, trust: Array) -> tuple[Array, Array]:
         """For each atom Σ trust · μx, and the prior's statistics."""
         prior, lanes, r = self.prior, tile.lanes, self.learner.observed(tile)
-        doubt = prior.posterior(r, lanes.r_noise).var @ (trust * lanes.r_var / lanes.r_noise)
+        doubt = prior.posterior(r, lanes.r_noise).var @ (trust * lanes.reaction)
         return doubt, prior.statistics(r, lanes.r_noise, weight)
 
     def _residuals(self, centred: Array, tile: Tile) -> Residuals:

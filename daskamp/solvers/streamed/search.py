@@ -10,11 +10,10 @@ from daskamp.priors import BernoulliGaussian
 from daskamp.solvers.atoms import change, nearest, prune, reseeded, topped_up
 from daskamp.solvers.coder import Dictionary, Evidence
 from daskamp.solvers.contract import Phase, Status, Sweep
-from daskamp.solvers.gaps import Gaps
 from daskamp.solvers.pool import Pool
-from daskamp.solvers.recursion import Tile
 from daskamp.solvers.refinement import batch_for_rare_atoms, batch_size
 from daskamp.solvers.streamed.coder import StreamedCoder
+from daskamp.solvers.tile import Tile
 
 _REVIEW = 3  # sweeps between births and deaths
 
@@ -35,17 +34,14 @@ class Lens:
 
 
 class _SearchCoder(StreamedCoder):
-    """A few steps on samples scaled to about length 1, so that large ones do not rule."""
+    """A few steps of GAMP, which find only the strongest atoms, on samples of about length 1."""
 
-    products, learning = 8, (3, 0.0)
+    products, learning, vector = 8, (3, 0.0), False
 
     def _centred(self, rows: Array) -> tuple[Array, Array]:
         centred = rows - self.dictionary.offset
         scale = 1 / np.sqrt(0.9 * energy(centred, 1) + 0.1)
         return centred * scale[:, None], scale
-
-    def _start(self, y: Array, gaps: Gaps | None) -> None:
-        """From zero: a few steps then find only the strongest atoms, which is what is wanted."""
 
     def _code_sums(self, tile: Tile, weight: Array, trust: Array) -> tuple[Array, Array]:
         """Not needed: the prior is fixed, and after whitening the variances only rescale atoms."""

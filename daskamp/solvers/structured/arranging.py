@@ -1,10 +1,8 @@
 """Which found atom belongs at each place of a structure, judged by how atoms are used together."""
 
 import numpy as np
-from scipy.cluster.hierarchy import cut_tree, linkage
-from scipy.optimize import linear_sum_assignment
+import scipy
 from scipy.sparse.csgraph import breadth_first_order, depth_first_order, minimum_spanning_tree
-from scipy.spatial.distance import squareform
 
 from daskamp.arrays import Array, unit_rows
 from daskamp.priors import Groups, Tree
@@ -30,11 +28,14 @@ def arrangement(prior: Linked, used: Array) -> Array:
 def _in_groups(labels: Array, distance: Array) -> Array:
     """Clusters are paired with groups by size, and then trade atoms until the sizes are right."""
     sizes = np.bincount(labels)
-    found = cut_tree(linkage(squareform(distance, checks=False), "average"), len(sizes))[:, 0]
+    hierarchy, pairs = scipy.cluster.hierarchy, distance[np.triu_indices(len(distance), 1)]
+    found = hierarchy.cut_tree(hierarchy.linkage(pairs, "average"), len(sizes))[:, 0]
     cluster = np.argsort(np.bincount(found))[np.argsort(np.argsort(sizes))]
     members, likeness = found == cluster[:, None], (1 - distance) * (1 - np.eye(len(labels)))
     for _ in range(3):
-        order = linear_sum_assignment((members @ likeness / sizes[:, None])[labels], True)[1]
+        order = scipy.optimize.linear_sum_assignment(
+            (members @ likeness / sizes[:, None])[labels], True
+        )[1]
         members = labels[np.argsort(order)] == np.arange(len(sizes))[:, None]
     return order
 
@@ -47,6 +48,8 @@ def _down_the_tree(parents: Array, used: Array) -> Array:
     order, left = np.full(len(parents) + 1, -1), np.arange(len(parents))
     for level in range(depth.max() + 1):
         places = np.flatnonzero(depth == level)
-        chosen = linear_sum_assignment(kinship[order[parents[places]]][:, left], True)[1]
+        chosen = scipy.optimize.linear_sum_assignment(
+            kinship[order[parents[places]]][:, left], True
+        )[1]
         order[places], left = left[chosen], np.delete(left, chosen)
     return order[:-1]

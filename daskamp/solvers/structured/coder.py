@@ -13,8 +13,8 @@ import numpy as np
 from daskamp.arrays import Array, Posterior, energy, squared
 from daskamp.priors.linked import Linked
 from daskamp.solvers.coder import Evidence
-from daskamp.solvers.recursion import Tile
 from daskamp.solvers.streamed.coder import StreamedCoder
+from daskamp.solvers.tile import Tile
 
 _SOFTNESS = 0.15  # of the score's step at zero, as a share of a code's variance
 _UNKNOWN_TILT = 0.1  # its variance when nothing tells it, as with Gaussian codes in a group

@@ -14,7 +14,7 @@ from daskamp.arrays import Array, Posterior, energy, normal, squared
 from daskamp.channels import GaussianNoise
 from daskamp.operators.general import Phi
 from daskamp.priors import Prior
-from daskamp.solvers.recovery import choosing
+from daskamp.solvers.recovery import preparing
 from daskamp.solvers.recovery.method import Sensing
 
 _LESSONS = 8
@@ -82,7 +82,7 @@ class Shaping:
     def _recovered(self, atoms: Array, var: Array) -> Posterior:
         assert self.base is not None
         sensing, noise = Sensing(self.base, None, None, None), GaussianNoise()
-        recoverer = choosing.prepared(sensing, "auto", self.prior, noise, atoms, 2**30)
+        recoverer = preparing.prepared(sensing, "auto", self.prior, noise, atoms, 2**30)
         mean, spread, _ = recoverer(atoms)
         return Posterior(mean.T, spread.T)
 
