@@ -177,3 +177,12 @@ def test_demo(daskamp, tmp_path):
     assert (tmp_path / "daskamp-demo" / "demo.png").stat().st_size > 100_000
     assert "<html" in (tmp_path / "daskamp-demo" / "report.html").read_text("utf-8")
     assert "not empty" in daskamp("demo -o daskamp-demo", code=2)
+
+
+def test_a_job_starts_without_scikit_learn_or_distributed(tmp_path):
+    np.save(tmp_path / "data.npy", planted.dictionary(12, 14, 2, 1500, 30).data)
+    command = ["-X", "importtime", "-m", "daskamp", "learn", "data.npy", "-n", "14", "-o", "m.zarr"]
+    run = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "Wrote m.zarr" in run.stdout
+    assert loaded & {"numba", "sklearn", "distributed"} == {"numba"}

@@ -21,7 +21,7 @@ from daskamp.arrays import normal
 from daskamp.channels import GaussianNoise, Outliers, Quantised
 from daskamp.engine import completing
 from daskamp.engine.cluster import local_cluster
-from daskamp.engine.plan import Resources
+from daskamp.engine.resources import Resources
 from daskamp.solvers.completion import descent, entries, packed
 from daskamp.storage import observations, spill
 from tests.test_pipelines import PIPELINES, outside_data

@@ -13,8 +13,9 @@ from benchmarks import planted, processes
 from daskamp import Calibration, DictionaryLearning, InputError
 from daskamp.cli import main
 from daskamp.engine import folding, schedulers
-from daskamp.engine.plan import Resources, make_plan
+from daskamp.engine.planning import make_plan
 from daskamp.engine.reading import Reading
+from daskamp.engine.resources import Resources
 from daskamp.storage.samples import Samples
 
 SMALL = Resources(workers=2, threads=1, memory=500e6)

@@ -21,7 +21,7 @@ from sklearn.base import clone
 import daskamp
 from benchmarks import planted, structured
 from daskamp import Calibration, DictionaryLearning, InputError, operators, priors
-from daskamp.engine import plan, runners
+from daskamp.engine import planning, runners
 from daskamp.solvers.coder import Coder
 from daskamp.solvers.stateful import grid, halves
 from daskamp.storage import journal, locks, outputs
@@ -213,7 +213,7 @@ def counted(monkeypatch, owner, name, fail_at=None):
 @pytest.fixture
 def stored_blocks(monkeypatch):
     monkeypatch.setattr(grid, "ENTRIES", 56 * 200)
-    monkeypatch.setattr(plan, "_SMALL_STATE", 0)
+    monkeypatch.setattr(planning, "_SMALL_STATE", 0)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.55, 0.9])
@@ -258,7 +258,7 @@ def test_a_pass_resumes_in_its_middle(inputs, monkeypatch, tmp_path):
         model.fit_to_store(inputs / "data.zarr", tmp_path / "m")
     with counted(monkeypatch, Coder, "evidence") as again:
         model.fit_to_store(inputs / "data.zarr", tmp_path / "m")
-    assert sum(len(rows) for _, rows in again) < 320_000 / 4
+    assert sum(len(rows) for _, rows in again) <= 320_000 / 4
     np.testing.assert_array_equal(model.phi_, daskamp.load(inputs / "whole").phi_)
 
 

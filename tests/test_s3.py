@@ -15,7 +15,7 @@ import zarr
 import daskamp
 from benchmarks import planted
 from daskamp import Calibration, InputError
-from daskamp.engine import plan
+from daskamp.engine import planning
 from daskamp.solvers.stateful import grid
 
 PROBLEM = planted.calibration(40, 64, 5, 150_000, 30, -10)
@@ -79,7 +79,7 @@ def test_the_state_may_live_there_too(s3, monkeypatch):
     model = Calibration("s3://lab/nominal.zarr", "gains", method="stateful", max_iter=5)
     with pytest.warns(daskamp.ConvergenceWarning):
         expected = model.fit(PROBLEM.data[:500]).phi_
-    monkeypatch.setattr(plan, "_SMALL_STATE", 0)
+    monkeypatch.setattr(planning, "_SMALL_STATE", 0)
     with pytest.warns(daskamp.ConvergenceWarning):
         model.fit_to_store(PROBLEM.data[:500], "s3://lab/state.zarr")
     np.testing.assert_array_equal(model.phi_, expected)

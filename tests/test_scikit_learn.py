@@ -20,12 +20,9 @@ EXCEPTIONS = {"check_complex_data": "It wants complex data refused, and they are
 class AnyWidth(Calibration):
     """The checks choose the number of features, which a real nominal fixes."""
 
-    def _nominal(self, dtype):
-        return Calibration(np.eye(self._width, 3) + 0.1)._nominal(dtype)
-
     def _job(self, data, codes=None):
-        self._width = max([1, *np.shape(np.asarray(data))[1:2]])
-        return super()._job(data, codes)
+        nominal = np.eye(max([1, *np.shape(np.asarray(data))[1:2]]), 3) + 0.1
+        return Calibration(**{**self.get_params(), "nominal": nominal})._job(data, codes)
 
 
 @pytest.mark.filterwarnings("ignore::daskamp.ConvergenceWarning")

@@ -10,7 +10,7 @@ import daskamp
 from benchmarks import planted, scores
 from daskamp import Calibration, ConvergenceWarning, DictionaryLearning
 from daskamp.channels import GaussianNoise
-from daskamp.engine import plan
+from daskamp.engine import planning
 from daskamp.priors import BernoulliGaussian
 from daskamp.solvers.stateful import grid, starts
 
@@ -20,7 +20,7 @@ def small_blocks(monkeypatch):
     """Φ in 2 × 3 blocks, of which the last are ragged, and no task that holds it whole."""
     monkeypatch.setattr(grid, "SIDE", 30)
     monkeypatch.setattr(grid, "ENTRIES", 30 * 170)
-    monkeypatch.setattr(plan, "MOST_ENTRIES", 0)
+    monkeypatch.setattr(planning, "MOST_ENTRIES", 0)
 
 
 def recursion(y, nominal, nominal_var, prior, noise, steps, damping=0.8):
@@ -73,7 +73,7 @@ def recursion(y, nominal, nominal_var, prior, noise, steps, damping=0.8):
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])
 @pytest.mark.parametrize("stored", [False, True])
 def test_the_blocks_run_the_recursion(dtype, stored, small_blocks, monkeypatch, tmp_path):
-    monkeypatch.setattr(plan, "_SMALL_STATE", 0 if stored else 2**40)
+    monkeypatch.setattr(planning, "_SMALL_STATE", 0 if stored else 2**40)
     problem = planted.calibration(47, 80, 6, 250, 35, -10, dtype=dtype)
     nominal, prior = planted.unit_rows(problem.nominal).T, BernoulliGaussian(6 / 80, 0.0, 1.0)
     model = Calibration(nominal, nominal_var=0.002, method="stateful", max_iter=9)
@@ -95,7 +95,7 @@ def test_a_cluster_on_zarr_agrees_with_memory(
     for name, values in ("data", problem.data), ("nominal", problem.nominal.T), ("codes", codes):
         zarr.create_array(tmp_path / name, data=values, chunks=(37, 11))
     expected = Calibration(problem.nominal.T, structure).fit(problem.data, codes=codes)
-    monkeypatch.setattr(plan, "_SMALL_STATE", 0)
+    monkeypatch.setattr(planning, "_SMALL_STATE", 0)
     model = Calibration(tmp_path / "nominal", structure)
     with get_task_stream(client) as stream:
         model.fit_to_store(

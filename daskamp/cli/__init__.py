@@ -1,5 +1,8 @@
 """The `daskamp` command. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
+
 import click
 
 from daskamp.cli.certificates import certificates
@@ -32,3 +35,4 @@ def main() -> None:
     Exit codes: 0 done; 1 the system failed, as with a full disk; 2 bad input;
     3 the fit failed, and what was written is not to be trusted; 130 interrupted.
     """
+    atexit.register(gc.freeze)  # collecting the libraries' objects would take half a second

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from daskamp.cli.options import POSITIVE
 from daskamp.errors import InputError
 
 _PRIORS = {
@@ -21,7 +22,6 @@ _CHANNELS = {
     "quantised": "Quantised",
 }
 PRIORS = click.Choice(list(_PRIORS))
-_POSITIVE = click.FloatRange(min=0, min_open=True)
 BELIEFS = [
     click.option(
         "--prior",
@@ -44,8 +44,8 @@ BELIEFS = [
         type=click.Choice(list(_CHANNELS)),
         help="The kind of noise. Quantised is one bit, unless --step is given.",
     ),
-    click.option("--step", type=_POSITIVE, help="The samples were rounded to multiples of this."),
-    click.option("--noise-var", type=_POSITIVE, help="The noise's variance, if it is known."),
+    click.option("--step", type=POSITIVE, help="The samples were rounded to multiples of this."),
+    click.option("--noise-var", type=POSITIVE, help="The noise's variance, if it is known."),
 ]
 
 

@@ -52,10 +52,11 @@ def demo(output: Path | None, seed: int) -> Summary:
     )
     paths = [folder / name for name in ("demo.png", "report.html", "model.zarr")]
     with Where(2, None, None, None).cluster():
-        summary = model_summary(model.fit_to_store(store, paths[2]))
+        model.fit_to_store(store, paths[2])
         posterior = images.denoise(noisy, model, random_state=seed, progress=model.progress)
     denoising_figure(model.components_, noisy, posterior, clean).savefig(paths[0])
     reports.report(model, paths[1], store)
+    summary = model_summary(paths[2])
     before, after = psnr(noisy, clean), psnr(posterior.mean, clean)
     summary["text"] += (
         f"\nPSNR of '{_TEST}', which was not learned from: "

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from daskamp.cli.options import Where, job_options
+from daskamp.cli.options import POSITIVE, Where, job_options
 from daskamp.cli.outcomes import Summary, shows_progress, wrote
 from daskamp.cli.pictures import checked_outputs, picture_options, write_outputs
 
@@ -14,7 +14,7 @@ from daskamp.cli.pictures import checked_outputs, picture_options, write_outputs
 @click.option("--model", metavar="PATH", help="Use these atoms instead of learning from IMAGE.")
 @click.option(
     "--sigma",
-    type=click.FloatRange(min=0, min_open=True),
+    type=POSITIVE,
     help="The noise's standard deviation, if it is known.",
 )
 @job_options
@@ -27,13 +27,14 @@ def denoise(
     \b
     daskamp denoise noisy.png -o clean.png --variance variance.npy
     """
-    from daskamp import images, load
+    import daskamp
+    from daskamp import images
     from daskamp.storage.pictures import Picture
 
     picture = Picture.read(image)
     noise_var = sigma**2 if sigma else images.noise_var(picture.pixels)
     outputs = checked_outputs(picture, [image], output, variance, overwrite)
-    atoms = load(model) if model else None
+    atoms = daskamp.load(model) if model else None
     with where.cluster():
         posterior = images.denoise(
             picture.pixels,

@@ -24,7 +24,7 @@ def convert(data: str, output: str, cutting: Any, overwrite: bool) -> Summary:
     daskamp convert cube.mat/radiance --feature-axis 2 -o data.zarr
     daskamp convert 'photographs/*.png' --patches 8 --stride 2 -o data.zarr
     """
-    from daskamp.engine import fitting
+    from daskamp.engine import converting
     from daskamp.engine.progress import Progress
     from daskamp.storage.files import located
     from daskamp.storage.outputs import Output
@@ -38,7 +38,7 @@ def convert(data: str, output: str, cutting: Any, overwrite: bool) -> Summary:
         Progress(shows_progress()) as progress,
     ):
         samples = Samples.open(data, cutting, spool=Path(spool))
-        fitting.convert(samples, target, progress)
+        converting.convert(samples, target, progress)
     (length, features), kind = samples.shape, str(samples.dtype)
     text = f"{length:,} samples of {features:,} features, as {kind}"
     return wrote({"text": text, "n_samples": length, "n_features": features, "dtype": kind}, output)

@@ -2,12 +2,14 @@
 
 from contextlib import nullcontext, suppress
 from shlex import quote
+from types import SimpleNamespace
 from typing import Any
 
 import click
 
 from daskamp.cli.beliefs import BELIEFS, NAMES, PRIORS, beliefs, named_prior
 from daskamp.cli.options import (
+    COUNT,
     OUTPUT,
     Where,
     cutting_options,
@@ -18,7 +20,7 @@ from daskamp.cli.options import (
 from daskamp.cli.outcomes import Summary, fit_summary, shows_progress, wrote
 from daskamp.errors import InputError
 
-_ATOMS: Any = {"type": click.IntRange(min=1), "help": "Atoms to learn."}
+_ATOMS: Any = {"type": COUNT, "help": "Atoms to learn."}
 _NOMINAL: Any = {"metavar": "PATH", "help": "Φ as it is believed to be: (features, atoms)."}
 _FITTING = [
     click.option(
@@ -29,9 +31,7 @@ _FITTING = [
         default="auto",
         help="auto (the default), streamed, stateful, or for learn effects.",
     ),
-    click.option(
-        "--max-iter", type=click.IntRange(min=1), help="The most sweeps in any one phase."
-    ),
+    click.option("--max-iter", type=COUNT, help="The most sweeps in any one phase."),
     *BELIEFS,
 ]
 _LEARNING = [
@@ -109,9 +109,10 @@ def plan(
     """
     if (settings["n_components"] is None) == (settings["nominal"] is None):
         raise InputError("Give either -n, to plan `learn`, or --nominal, to plan `calibrate`.")
-    from daskamp.engine.plan import Resources, make_plan
+    from daskamp.engine.planning import make_plan
+    from daskamp.engine.resources import Resources
 
-    job = _model_and_job(**settings)[1]
+    job = _job(**settings)
     with where.cluster() if where.scheduler else nullcontext():
         found = make_plan(job, where.resources() or Resources.current(), codes)
     return {
@@ -120,53 +121,56 @@ def plan(
     }
 
 
-def _model_and_job(
-    data: str, cutting: Any, seed: int, pilots: str | None = None, **settings: Any
-) -> tuple[Any, Any]:
-    from daskamp import Calibration, DictionaryLearning
+def _job(data: str, cutting: Any, seed: int, pilots: str | None = None, **settings: Any) -> Any:
+    from daskamp.estimators.jobs import calibration_job, learning_job
     from daskamp.storage.samples import Samples
 
     settings["prior"], settings["channel"] = beliefs(*map(settings.pop, NAMES))
     settings["atom_prior"] = named_prior(settings.get("atom_prior"))
-    given = {name: value for name, value in settings.items() if value is not None}
-    if "nominal" not in given and given.keys() & {"structure", "nominal_var"}:
+    given = {name for name, value in settings.items() if value is not None}
+    if "nominal" not in given and given & {"structure", "nominal_var"}:
         raise InputError(
             "--structure and --nominal-var are for calibration, which needs --nominal."
         )
-    if "nominal" in given and given.keys() & {"atom_prior", "base", "dict_init"}:
+    if "nominal" in given and given & {"atom_prior", "base", "dict_init"}:
         raise InputError("--atom-prior, --base and --dict-init do not go with --nominal.")
-    with suppress(KeyError, ValueError):
-        given["nominal_var"] = float(given["nominal_var"])
-    kind = Calibration if "nominal" in given else DictionaryLearning
+    with suppress(TypeError, ValueError):
+        settings["nominal_var"] = float(settings.get("nominal_var"))  # type: ignore[arg-type]
+    settings["structure"] = settings.get("structure") or "entries"
     axis = 0 if cutting.window else cutting.sample_axis
-    model = kind(**given, sample_axis=axis, random_state=seed, progress=shows_progress())
-    return model, model._job(Samples.open(data, cutting), pilots)
+    model = SimpleNamespace(**settings, sample_axis=axis, random_state=seed)
+    job_of = calibration_job if "nominal" in given else learning_job
+    return job_of(model, Samples.open(data, cutting), pilots)
 
 
 def _run(output: str, codes: bool, where: Where, overwrite: bool, **settings: Any) -> Summary:
-    from daskamp.engine.fitting import output_for
-    from daskamp.engine.plan import make_plan
+    from daskamp.engine.fitting import fit_to_store, output_for
+    from daskamp.engine.planning import make_plan
+    from daskamp.engine.progress import Progress
 
-    model, job = _model_and_job(**settings)
+    job = _job(**settings)
     target = output_for(job, output, overwrite)
     if where.workers:  # refuse now, not after the workers have started
         make_plan(job, where.resources(), codes)
-    with kept_on_failure(target), where.cluster():
-        model._store_job(job, target, codes)
-    summary = wrote(model_summary(model), output)
+    with kept_on_failure(target), where.cluster(), Progress(shows_progress()) as progress:
+        fit_to_store(job, target, codes, progress)
+    summary = wrote(model_summary(output), output)
     return {**summary, "text": f"{summary['text']}\nTo judge it: daskamp report {quote(output)}"}
 
 
-def model_summary(model: Any) -> Summary:
-    from daskamp.estimators.base import TROUBLE
+def model_summary(path: Any) -> Summary:
+    from daskamp.estimators.troubles import OF_ATOMS
+    from daskamp.storage.results import Result
 
-    (atoms, features), mismatch = model.components_.shape, getattr(model, "mismatch_", None)
+    attrs = (result := Result(path)).attrs
+    (atoms, features), dead = result.whole("components").shape, attrs["dead_features"]
+    learned = attrs["settings"].get("nominal_var") is None and "nominal_var" not in result
+    mismatch = attrs["mismatch"] if learned else None
+    opening = f"{atoms} atoms from {attrs['n_samples']:,} samples of {features} features"
     summary = fit_summary(
-        model, TROUBLE, f"{atoms} atoms from {model.n_samples_:,} samples of {features} features",
-        n_components=atoms, n_features=features, dead_features=model.dead_features_,
+        result, OF_ATOMS, opening, n_components=atoms, n_features=features, dead_features=dead,
         mismatch=mismatch,
     )  # fmt: skip
     summary["text"] += f", nominal off by {mismatch**0.5:.1%}" if mismatch else ""
-    if dead := len(model.dead_features_):
-        summary["text"] += f". {dead} of the features never vary"
+    summary["text"] += f". {len(dead)} of the features never vary" if dead else ""
     return summary

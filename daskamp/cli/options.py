@@ -13,7 +13,7 @@ from daskamp.errors import InputError
 
 Command = Callable[..., Any]
 
-_COUNT = click.IntRange(min=1)
+COUNT, POSITIVE = click.IntRange(min=1), click.FloatRange(min=0, min_open=True)
 OUTPUT = click.option(
     "-o", "--output", metavar="PATH", required=True, help="The zarr store to write, or its URL."
 )
@@ -22,7 +22,7 @@ DECIMAL = click.option(
     "--decimal", type=click.Choice([".", ","]), help="A CSV file's decimal mark."
 )
 _SHARED = [
-    click.option("--workers", type=_COUNT, help="Start this many workers on this machine."),
+    click.option("--workers", type=COUNT, help="Start this many workers on this machine."),
     click.option("--memory", metavar="SIZE", help="Memory for each of those workers, such as 2GB."),
     click.option("--scheduler", metavar="ADDRESS", help="Join a running dask cluster instead."),
     click.option("--tls", metavar="FOLDER", help="That cluster's certificates, for mutual TLS."),
@@ -79,7 +79,7 @@ class Where:
     def resources(self) -> Any:
         """None for a running cluster, which has to be asked."""
         from daskamp.engine.cluster import memory_bytes
-        from daskamp.engine.plan import Resources
+        from daskamp.engine.resources import Resources
 
         memory = memory_bytes(self.memory) if self.memory else None
         return None if self.scheduler else Resources.here(self.workers, memory)

@@ -61,19 +61,15 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def fit_summary(model: Any, troubles: dict[str, str], opening: str, **facts: Any) -> Summary:
-    """What every fitted estimator has, after its own opening words and facts."""
-    return {
-        "text": f"{opening}: method {model.method_}, {model.stop_reason_} after "
-        f"{len(model.history_)} sweeps, noise variance {model.noise_var_:.3g}",
-        **facts,
-        "n_samples": model.n_samples_,
-        "method": model.method_,
-        "stop_reason": model.stop_reason_,
-        "sweeps": len(model.history_),
-        "noise_var": model.noise_var_,
-        "warning": troubles.get(model.stop_reason_),
+def fit_summary(result: Any, troubles: dict[str, str], opening: str, **facts: Any) -> Summary:
+    """What the store of every fit has, after its own opening words and facts."""
+    facts |= {
+        name: result.attrs[name] for name in ("n_samples", "method", "stop_reason", "noise_var")
     }
+    facts["sweeps"] = len(result.history)
+    ending = "method {method}, {stop_reason} after {sweeps} sweeps, noise variance {noise_var:.3g}"
+    text = f"{opening}: {ending.format(**facts)}"
+    return {"text": text, **facts, "warning": troubles.get(facts["stop_reason"])}
 
 
 def wrote(summary: Summary, *paths: Any) -> Summary:

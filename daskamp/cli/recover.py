@@ -46,10 +46,11 @@ def recover(
     """
     import numpy as np
 
-    from daskamp.engine.fitting import recover_to_store
     from daskamp.engine.job import fingerprint, fingerprint_of_files
     from daskamp.engine.progress import Progress
-    from daskamp.estimators.recovery import RecoveryJob, failures
+    from daskamp.engine.recovering import recover_to_store
+    from daskamp.estimators.recovery import failures
+    from daskamp.estimators.recovery_job import RecoveryJob
     from daskamp.storage.files import located
     from daskamp.storage.outputs import Output
     from daskamp.storage.results import Result

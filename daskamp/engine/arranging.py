@@ -9,14 +9,13 @@ import pandas as pd
 
 from daskamp.arrays import Array
 from daskamp.engine.progress import Progress
-from daskamp.errors import InputError
 from daskamp.solvers.completion.entries import Entries, Partition
 from daskamp.storage import ids
 from daskamp.storage.observations import Observations, Piece
 from daskamp.storage.spill import Spill
 
 
-class Axis(NamedTuple):
+class Listing(NamedTuple):
     """The ids that have entries, in order."""
 
     ids: Array
@@ -43,12 +42,12 @@ class _Numbering:
         self.counts[numbers] += np.bincount(codes)
         return numbers.astype(np.int32)[codes]
 
-    def sorted(self, from_text: bool) -> tuple[Axis, Array]:
+    def sorted(self, from_text: bool) -> tuple[Listing, Array]:
         """The axis, and each number's position on it."""
         found = ids.as_numbers(self.known.to_numpy()) if from_text else self.known.to_numpy()
         order, positions = np.argsort(found), np.empty(len(found), np.int32)
         positions[order] = np.arange(len(found))
-        return Axis(found[order], self.counts[order]), positions
+        return Listing(found[order], self.counts[order]), positions
 
 
 class Arranged:
@@ -66,8 +65,6 @@ class Arranged:
             self._pieces, dtype = self._pieces + 1, np.promote_types(dtype, piece.values.dtype)
             self.digest = (self.digest + _digest(piece)) % 2**64
             progress.advance(len(rows))
-        if not self._pieces:
-            raise InputError("The data hold no observed entries.")
         self.axes, self._positions = zip(
             *(numbering.sorted(data.from_text) for numbering in numberings), strict=True
         )

@@ -1,25 +1,22 @@
 """A whole completion: into memory, or resumably into a result store."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import dask.config
 import numpy as np
 import scipy.sparse
 
 from daskamp.arrays import Array
 from daskamp.channels import Channel
-from daskamp.engine.arranging import Arranged, Axis
+from daskamp.engine.arranging import Arranged, Listing
 from daskamp.engine.loop import Loop
-from daskamp.engine.plan import Resources, size
 from daskamp.engine.progress import Progress
+from daskamp.engine.resources import Resources, scratch_folder, size
 from daskamp.engine.schedulers import active_client
 from daskamp.errors import InputError
 from daskamp.solvers.completion.entries import TILE_ROWS, layouts
@@ -66,36 +63,25 @@ def complete_to_store(job: CompletionJob, output: Output, progress: Progress) ->
             "channel": repr(job.channel),
             "daskamp's version": version("daskamp"),
         }
-        with output.claimed(json.loads(json.dumps(identity))) as journal:
-            if not output.complete:
-                if journal.resumed:
-                    progress.note(f"Resuming the unfinished run in {output.folder}")
-                stored = journal.remembered("plan", partial(_needs_store, data, _CHECKPOINTED))
-                found = _solve(job, data, output.work if stored else None, journal, progress)
-                _seal(output, found, job.settings)
-            output.commit()
 
+        def write(journal: Journal) -> dict[str, Any]:
+            if journal.resumed:
+                progress.note(f"Resuming the unfinished run in {output.folder}")
+            stored = journal.remembered("plan", partial(_needs_store, data, _CHECKPOINTED))
+            found = _solve(job, data, output.work if stored else None, journal, progress)
+            return completions.write(output.members, found, job.settings)
 
-def save(output: Output, found: Completion, settings: dict[str, Any]) -> None:
-    with output.claimed(None):
-        _seal(output, found, settings)
-        output.commit()
-
-
-def _seal(output: Output, found: Completion, settings: dict[str, Any]) -> None:
-    output.seal({**completions.write(output.members, found), "settings": settings})
+        output.produce(identity, write)
 
 
 @contextmanager
 def _arranged(job: CompletionJob, progress: Progress) -> Iterator[tuple[Arranged, Folder]]:
-    with TemporaryDirectory(
-        "", "daskamp-", dask.config.get("temporary-directory", None), True
-    ) as name:
-        data = Arranged(job.data, Spill(Path(name)), progress)
+    with scratch_folder() as scratch:
+        data = Arranged(job.data, Spill(Path(scratch.location)), progress)
         shape = tuple(len(axis.ids) for axis in data.axes)
         if job.rank and job.rank > min(data.shape or shape):
             raise InputError(f"rank={job.rank} is too large for a matrix of shape {shape}.")
-        yield data, Folder.at(name)
+        yield data, scratch
 
 
 def _needs_store(data: Arranged, most_entries: float) -> bool:
@@ -178,7 +164,7 @@ def _by_column(columns: Array, row_counts: Array) -> Array:
     return pattern.tocsc().indices.astype(np.int32, copy=False)
 
 
-def _listed(axis: Axis, length: int) -> tuple[Array, Array]:
+def _listed(axis: Listing, length: int) -> tuple[Array, Array]:
     """The ids in the result, with a matrix's empty rows or columns, and their positions."""
     if not 0 < length - len(axis.ids) <= _MOST_EMPTY:
         return axis.ids, np.arange(len(axis.ids))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from daskamp.arrays import Posterior, real_dtype
@@ -15,9 +14,8 @@ from daskamp.engine.reading import Reading
 from daskamp.solvers.contract import BlockSweep, Layout, State
 from daskamp.solvers.fitted import coder_of
 from daskamp.solvers.problem import Fit
-from daskamp.solvers.recovery.recoverer import Recoverer
 from daskamp.solvers.stateful.grid import Grid
-from daskamp.storage.blocks import Blocks, Flags
+from daskamp.storage.blocks import Blocks
 from daskamp.storage.fits import ATOM_AXES, CODE_AXES
 from daskamp.storage.folders import Folder
 from daskamp.storage.samples import Samples
@@ -86,48 +84,31 @@ def write_codes(
         targets = _pair(folder, "codes", grid.layout(grid.samples, grid.atoms), CODE_AXES)
         _from_state(fit.blocks.codes, targets, state, resumed, progress)
         return
-    # Only Effects gives exact zeros. Compressing other codes costs much and gains little.
-    coder, compressed = coder_of(fit), fit.method == "effects"
-    reading, targets = _code_targets(folder, samples, coder.flops, len(fit.atoms), compressed)
-    _stream(coder.posterior, coder.flops, samples, reading, targets, resumed, progress)
+    coder = coder_of(fit)
+    codes = CodeStream(folder, samples, coder.flops, len(fit.atoms), fit.method)
+    codes.write(coder.posterior, resumed, progress)
 
 
-def write_recovered(
-    folder: Folder, recoverer: Recoverer, samples: Samples, resumed: bool, progress: Progress
-) -> int:
-    """Returns how many samples failed."""
-    method = recoverer.method
-    reading, targets = _code_targets(
-        folder, samples, method.flops, method.phi.shape[1], method.name == "effects"
-    )
-    failed = Flags(folder / "failed", samples.shape[0], reading.block[0], CODE_AXES[0])
-    _stream(recoverer, method.flops, samples, reading, [*targets, failed], resumed, progress)
-    return int(
-        da.from_array(failed.array, 2**24 // reading.block[0] * reading.block[0], name=False).sum(
-            dtype=float
-        )
-    )
+class CodeStream:
+    """The arrays for the codes of some samples, which are inferred and written block by block."""
 
+    def __init__(
+        self, folder: Folder, samples: Samples, flops: float, atoms: int, method: str
+    ) -> None:
+        self.samples, self.flops = samples, flops
+        self.reading = Reading.in_rows(samples, flops, atoms, regular=True)
+        layout = Layout((samples.shape[0], atoms), (self.reading.block[0], atoms), samples.dtype)
+        # Only Effects gives exact zeros. Compressing other codes costs much and gains little.
+        self.targets = _pair(folder, "codes", layout, CODE_AXES, compressed=method == "effects")
 
-def _code_targets(
-    folder: Folder, samples: Samples, flops: float, atoms: int, compressed: bool
-) -> tuple[Reading, list[Blocks]]:
-    reading = Reading.in_rows(samples, flops, atoms, regular=True)
-    layout = Layout((samples.shape[0], atoms), (reading.block[0], atoms), samples.dtype)
-    return reading, _pair(folder, "codes", layout, CODE_AXES, compressed)
-
-
-def _stream(
-    infer: Any, flops: float, samples: Samples, reading: Reading, targets: list[Blocks],
-    resumed: bool, progress: Progress,
-) -> None:  # fmt: skip
-    progress.stage("codes", samples.shape[0])
-    watch, done = (
-        Watch(runners.rows_ticker(reading, progress.advance)),
-        partial(runners.written, targets),
-    )
-    step = partial(runners.write, targets, infer)
-    runners.over_blocks(step, samples, reading, flops, watch, done=done if resumed else None)
+    def write(self, infer: Any, resumed: bool, progress: Progress, *more: Blocks) -> None:
+        """`infer` gives the mean, the variance, and a block for each of `more`."""
+        progress.stage("codes", self.samples.shape[0])
+        targets = [*self.targets, *more]
+        step = partial(runners.write, targets, infer)
+        watch = Watch(runners.rows_ticker(self.reading, progress.advance))
+        done = partial(runners.written, targets) if resumed else None
+        runners.over_blocks(step, self.samples, self.reading, self.flops, watch, done=done)
 
 
 def atoms_in_memory(fit: Fit, state: Any) -> Posterior:

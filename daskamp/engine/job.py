@@ -1,7 +1,6 @@
 """A job: a problem with its inputs, and what tells it from any other."""
 
 import hashlib
-import json
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -33,8 +32,8 @@ class Job:
         return data if codes is None else Paired(data, codes)
 
     def identity(self) -> dict[str, Any]:
-        """All that the result depends on, as JSON would return it."""
-        found = {
+        """All that the result depends on."""
+        return {
             **self.settings,
             **{name: fingerprint(samples) for name, samples in self.inputs.items()},
             "prior": _described(self.problem.prior),
@@ -42,7 +41,6 @@ class Job:
             **_described_shaping(self.problem.shaping),
             "daskamp's version": version("daskamp"),
         }
-        return dict(json.loads(json.dumps(found)))
 
 
 def _digest(content: Any) -> str:

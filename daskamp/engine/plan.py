@@ -1,52 +1,20 @@
-"""Choose how a job runs within its memory, predict what it costs, or refuse it."""
+"""Predict what a job costs, when it is run in a given way."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import psutil
 from dask.utils import format_time
 
 from daskamp.engine import costs
 from daskamp.engine.job import Job
 from daskamp.engine.reading import Reading, restaging
-from daskamp.engine.schedulers import active_client, threads
-from daskamp.errors import InputError
+from daskamp.engine.resources import Resources, size
+from daskamp.engine.schedulers import threads
 from daskamp.solvers.pool import pool_capacity, pool_row_numbers
-from daskamp.solvers.stateful.grid import SIDE, Grid
-from daskamp.solvers.stateful.starts import MOST_SKETCHED
+from daskamp.solvers.stateful.grid import Grid
 from daskamp.solvers.streamed import StreamedCoder
 from daskamp.storage.samples import Samples
-
-# Streamed and Effects hold Φ in each task, and matrices of atoms by atoms.
-MOST_ATOMS, MOST_ENTRIES = 2**14, 2**26
-_SMALL_STATE = 2**27  # bytes
-_USABLE = 0.95  # of its limit, at which dask ends a worker
-
-
-class Resources(NamedTuple):
-    workers: int  # processes; 0 for threads of this one
-    threads: int  # in each process
-    memory: float  # bytes for each process
-
-    @classmethod
-    def here(cls, workers: int | None = None, memory: int | None = None) -> "Resources":
-        """A cluster that is yet to be started on this machine, or this process's threads."""
-        machine = psutil.virtual_memory()
-        if workers:
-            return cls(workers, 1, memory or machine.total / max(workers, threads()))
-        return cls(0, threads(), machine.available + psutil.Process().memory_info().rss)
-
-    @classmethod
-    def current(cls) -> "Resources":
-        if (client := active_client()) is None:
-            return cls.here()
-        while not (workers := list(client.scheduler_info(n_workers=-1)["workers"].values())):
-            client.submit(int, pure=False).result()  # a task, since that wakes an adaptive cluster
-        limits = [
-            (worker["nthreads"], worker["memory_limit"] or float("inf")) for worker in workers
-        ]
-        return cls(len(workers), *min(limits, key=lambda limit: limit[1] / limit[0]))
 
 
 class Choice(NamedTuple):
@@ -91,19 +59,7 @@ class Plan:
         return "\n".join(f"{name + ':':22}{value}" for name, value in lines.items())
 
 
-def size(count: float) -> str:
-    """Rounded up, in a form that --memory takes."""
-    unit, name = next(
-        pair
-        for pair in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"))
-        if count >= 2 * pair[0] or pair[0] == 1e6
-    )
-    return (
-        f"{-(-count * 10 // unit) / 10:g}{name}" if unit > 1e6 else f"{-(-count // unit):.0f}{name}"
-    )
-
-
-def coding_flops(job: Job) -> float:
+def _coding_flops(job: Job) -> float:
     return 2.0 * StreamedCoder.products * job.problem.atoms * job.problem.shape[1]
 
 
@@ -119,7 +75,7 @@ def _readings(job: Job, choice: Choice, name: str, samples: Samples) -> list[Rea
     if _iterates(job, choice) or rows is grid.atoms:
         found.append(Reading.in_blocks(samples, (rows.step, columns.step)))
     if choice.whole and rows is grid.samples:
-        found.append(Reading.in_rows(samples, coding_flops(job), job.problem.atoms, regular=True))
+        found.append(Reading.in_rows(samples, _coding_flops(job), job.problem.atoms, regular=True))
     return found
 
 
@@ -148,7 +104,7 @@ def _as_read(job: Job, choice: Choice, name: str) -> Samples:
     )
 
 
-def _reading_bytes(job: Job, choice: Choice, name: str) -> int:
+def reading_bytes(job: Job, choice: Choice, name: str) -> int:
     samples = _as_read(job, choice, name)
     return max(reading.memory(samples) for reading in _readings(job, choice, name, samples))
 
@@ -179,13 +135,13 @@ def _work(job: Job, choice: Choice, codes: bool) -> tuple[costs.Cost, float]:
 
 def _task_bytes(job: Job, choice: Choice, working: float) -> float:
     """The most that a task holds: its work with what it reads, or a copy's."""
-    reading = {name: _reading_bytes(job, choice, name) for name in job.inputs}
+    reading = {name: reading_bytes(job, choice, name) for name in job.inputs}
     paired = 2 * (reading["data"] + reading.get("codes", 0)) * (choice.whole and job.problem.pilots)
     copies = [copying(job, choice, name).memory(job.inputs[name]) for name in choice.restaged]
     return max([working + max(*reading.values(), paired), *copies])
 
 
-def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> Plan:
+def predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> Plan:
     problem, iterates, (cost, reads) = (
         job.problem,
         _iterates(job, choice),
@@ -223,77 +179,3 @@ def _predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> P
         + parallel / (threads() if local else max(resources.workers, 1) * resources.threads),
         choice=choice,
     )
-
-
-def _choices(job: Job, resources: Resources, to_store: bool) -> list[Choice]:
-    """In order of preference."""
-    problem, method = job.problem, job.method if job.problem.white else "stateful"
-    entries, state = problem.atoms * problem.shape[1], costs.state_bytes(problem)
-    whole = problem.atoms <= MOST_ATOMS and entries <= MOST_ENTRIES
-    if method == "stateful":  # set by the shapes, so that more memory gives the same start
-        whole = entries <= (2**21 if problem.atoms <= MOST_SKETCHED else 2**23) and whole
-    elif method != "auto" and not whole:
-        raise InputError(
-            f"{problem.atoms} atoms of {problem.shape[1]} features are past the limit of method "
-            f"{method!r}: {MOST_ATOMS} atoms and {MOST_ENTRIES} entries. Use method 'stateful'."
-        )
-    if method == "stateful" and not problem.cuttable:
-        raise InputError(
-            f"The stateful method takes {type(problem.prior).__name__} for at most {SIDE} atoms. "
-            "Use method 'streamed' and the channel GaussianNoise."
-        )
-    # Only a Φ that is held whole can be arranged in a structure, or given a prior or a start.
-    plain = not (problem.shaping or "dict_init" in job.inputs) and (
-        problem.prior.separable or (problem.structure is not None and problem.cuttable)
-    )
-    ways = [(method, True)] * whole + [("stateful", False)] * (
-        method in ("auto", "stateful") and plain
-    )
-    if not ways:
-        raise InputError(
-            f"{problem.atoms} atoms of {problem.shape[1]} features are too many for a structured "
-            "prior, atom_prior, base or dict_init, which need the dictionary to fit in a worker."
-        )
-    found = []
-    for name, held in ways:
-        # Without a store, the workers may have no disk in common.
-        optional = not to_store and (not resources.workers or name == "auto")
-        stored = state > (Resources.here().memory / 3 if optional else _SMALL_STATE)
-        direct = Choice(name, held, stored, ())
-        names = [name for name, samples in job.inputs.items() if samples.chunked]
-        names.sort(key=lambda name: -_reading_bytes(job, direct, name))
-        found += [direct._replace(restaged=tuple(names[:count])) for count in range(len(names) + 1)]
-    return found
-
-
-def make_plan(
-    job: Job,
-    resources: Resources,
-    codes: bool = False,
-    to_store: bool = True,
-    choice: Choice | None = None,
-) -> Plan:
-    """`codes` says whether they are stored. A `choice` is that of the run that is being resumed."""
-    choices = [choice] if choice else _choices(job, resources, to_store)
-    plans = [_predicted(job, way, resources, codes) for way in choices]
-    here = Resources.here().memory
-    for plan in plans:
-        if plan.worker_memory <= _USABLE * resources.memory and plan.client_memory <= here:
-            return plan
-    least = min(plans, key=lambda plan: (plan.client_memory > here, plan.worker_memory))
-    if least.client_memory > here:
-        cause = f"{size(least.client_memory)} on this machine, which has {size(here)} free"
-        remedies = ["Free some memory"]
-    else:
-        needed = size(least.worker_memory / _USABLE)
-        cause = f"{needed} for each worker, and they have {size(resources.memory)}"
-        remedies = [
-            f"Give each more (--memory {needed})" + " or fewer threads" * (resources.threads > 1)
-        ]
-    for name, samples in job.inputs.items():
-        chunk = samples.chunks[0] * samples.chunks[1] * samples.stored_dtype.itemsize
-        if chunk > 2**24:
-            remedies.append(f"store the {name} in smaller chunks than its {size(chunk)}")
-    if least.choice.whole and costs.drafting(job.problem).task > 2**27:
-        remedies.append("use method 'stateful'")
-    raise InputError(f"This job cannot fit: it needs {cause}. {', or '.join(remedies)}.")

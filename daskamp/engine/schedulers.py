@@ -79,7 +79,9 @@ def _on_threads(
         while wanted and wanted[-1] in waiting:
             receive(waiting.pop(wanted.pop()))
 
-    get = (None if ours else dask.base.get_scheduler()) or dask.threaded.get
+    # Asked when nothing is configured, dask would import `distributed` to look for a client.
+    configured = not ours and dask.config.get("scheduler", None)
+    get = (configured and dask.base.get_scheduler()) or dask.threaded.get
     options: Any = {"callbacks": [Callback(posttask=finished)._callback, *Callback.active]}
     with ExitStack() as stack:
         if get is dask.threaded.get:  # a pool of our own, so that no task outlives an error

@@ -1,6 +1,5 @@
 """What the estimators share: running a job, and using and saving its fit."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
@@ -14,9 +13,13 @@ from daskamp.arrays import Array, Posterior
 from daskamp.channels import GaussianNoise
 from daskamp.engine import fitting, runners
 from daskamp.engine.job import Job
-from daskamp.engine.plan import Plan, Resources, make_plan
+from daskamp.engine.plan import Plan
+from daskamp.engine.planning import make_plan
 from daskamp.engine.progress import Progress
-from daskamp.errors import ConvergenceWarning, InputError
+from daskamp.engine.resources import Resources
+from daskamp.errors import InputError
+from daskamp.estimators import jobs, troubles
+from daskamp.estimators.troubles import warned
 from daskamp.solvers.coder import Reader
 from daskamp.solvers.contract import Sweep
 from daskamp.solvers.fitted import coder_of
@@ -25,22 +28,11 @@ from daskamp.solvers.problem import Fit
 from daskamp.storage import fits
 from daskamp.storage.beliefs import require_storable
 from daskamp.storage.folders import PathLike
-from daskamp.storage.labels import ATOMS, Axis, coordinates, dressed, read_axis
+from daskamp.storage.labels import ATOMS, coordinates, dressed, read_axis
 from daskamp.storage.outputs import Output
 from daskamp.storage.results import Result
 from daskamp.storage.samples import Samples
 from daskamp.storage.sources import require_same_features
-
-TROUBLE = {
-    "max_iter": (
-        "The fit did not converge: a phase ran out of sweeps. Raise max_iter, or try another "
-        "method."
-    ),
-    "unidentified": (
-        "The data do not identify the atoms: there are too few samples, or they hold no "
-        "structure that atoms predict. The atoms are not to be trusted."
-    ),
-}
 
 
 class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -64,12 +56,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
     def _fit_job(self, job: Job) -> None:
         with Progress(self.progress) as progress:
             self._adopt(*fitting.fit_in_memory(job, progress))
-        self._name_features(job.samples.axes[1])
-
-    def _warn(self) -> Self:
-        if self.stop_reason_ in TROUBLE:
-            warnings.warn(TROUBLE[self.stop_reason_], ConvergenceWarning, stacklevel=3)
-        return self
+        self._features = job.samples.axes[1]
 
     def fit_to_store(
         self,
@@ -86,12 +73,10 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         keywords are those of `fit`.
         """
         job = self._job(data, **known)
-        return self._store_job(job, fitting.output_for(job, path, overwrite), with_codes)._warn()
-
-    def _store_job(self, job: Job, output: Output, with_codes: bool) -> Self:
+        output = fitting.output_for(job, path, overwrite)
         with Progress(self.progress) as progress:
             fitting.fit_to_store(job, output, with_codes, progress)
-        return self._read(Result(output.folder.location))
+        return warned(self._read(Result(output.folder.location)), troubles.OF_ATOMS)
 
     def plan(self, data: Any, *, with_codes: bool = False, **known: Any) -> Plan:
         """What `fit_to_store` would need, on the active cluster or on threads. No data are read."""
@@ -153,12 +138,9 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
             )
 
     def _read(self, result: Result) -> Self:
-        self._adopt(fits.read_fit(result), fits.read_history(result))
-        self._name_features(read_axis(result, "feature"))
+        self._adopt(fits.read_fit(result), result.history)
+        self._features = read_axis(result, "feature")
         return self
-
-    def _name_features(self, axis: Axis) -> None:
-        self._features = axis
 
     @property
     def feature_names_in_(self) -> Array:
@@ -216,18 +198,9 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
             f"{type(self).__name__} is expecting {self.n_features_in_} features as input: "
             f"components_ has shape {self.components_.shape}"
         )
-        self._require_features(samples, self.n_features_in_, expected)
+        jobs.require_features(self, samples, self.n_features_in_, expected)
         require_same_features(samples.axes[1], self._features, "these data and the fitted ones")
         return samples
-
-    def _require_features(self, samples: Samples, features: int, source: str) -> None:
-        if samples.shape[1] != features:
-            given = samples.shape[::-1] if self.sample_axis else samples.shape
-            hint = f" Their transpose would fit: set sample_axis={1 - self.sample_axis}."
-            raise InputError(
-                f"With data of shape {given}, X has {samples.shape[1]} features, but {source}."
-                + hint * (samples.shape[0] == features)
-            )
 
     def _oriented(self, rows: Any) -> Any:
         return rows.T if self.sample_axis else rows

@@ -4,24 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskamp.arrays import Posterior, real_dtype
+from daskamp.arrays import Posterior
 from daskamp.channels import Channel
 from daskamp.engine.job import Job
-from daskamp.errors import InputError
+from daskamp.estimators import jobs, troubles
 from daskamp.estimators.base import Model
-from daskamp.estimators.settings import (
-    check_shared_settings,
-    is_number,
-    one_of,
-    plain_settings,
-    problem_of,
-    variances,
-)
+from daskamp.estimators.troubles import warned
 from daskamp.priors import Prior
-from daskamp.solvers.calibration.structures import STRUCTURES
 from daskamp.solvers.problem import Fit
 from daskamp.storage.samples import Paired, Samples
-from daskamp.storage.sources import open_vector
 
 
 class Calibration(Model):
@@ -78,13 +69,13 @@ class Calibration(Model):
     def fit(self, data: Any, y: None = None, *, codes: Any = None) -> Self:
         """`codes`, (L, N), holds the signals where they are known, and NaN elsewhere."""
         self._fit_job(self._job(data, codes))
-        return self._warn()
+        return warned(self, troubles.OF_ATOMS)
 
     def posterior(self, data: Any, *, codes: Any = None) -> Posterior:
         """The mean and the variance of every signal, each (L, N), given any known `codes`."""
         samples = self._samples(data)
         if codes is not None:
-            samples = Paired(samples, _pilots(codes, samples, len(self.components_)))
+            samples = Paired(samples, jobs.pilots_of(codes, samples, len(self.components_)))
         return self._posterior(samples, data)
 
     @property
@@ -104,57 +95,8 @@ class Calibration(Model):
         self.mismatch_ = fit.mismatch if self.nominal_var is None else None
 
     def _job(self, data: Any, codes: Any = None) -> Job:
-        check_shared_settings(self, ("streamed", "stateful"))
-        one_of("structure", self.structure, tuple(STRUCTURES))
-        samples = Samples.open(data, self.sample_axis)
-        inputs, var = self._nominal(samples.dtype)
-        atoms, features = inputs["nominal"].shape
-        turned = ", which is (features, atoms). Its transpose would fit" * (
-            atoms == samples.shape[1]
-        )
-        self._require_features(
-            samples, features, f"the nominal has shape {features, atoms}{turned}"
-        )
-        if codes is not None:
-            inputs["codes"] = _pilots(codes, samples, atoms)
-        more = {"structure": self.structure, "nominal_var": var, "pilots": codes is not None}
-        problem = problem_of(self, samples, atoms, **more)
-        return Job(
-            problem, self.method, self.max_iter, {"data": samples, **inputs}, self._settings(var)
-        )
-
-    def _nominal(self, dtype: np.dtype[Any]) -> tuple[dict[str, Samples], Any]:
-        """The matrices, with atoms in rows; and the variance, as a `Problem` takes it."""
-        nominal, given = Samples.open(self.nominal, 1, dtype, "nominal"), self.nominal_var
-        inputs, shape = {"nominal": nominal}, tuple(reversed(nominal.shape))
-        if given is None:
-            return inputs, None
-        if is_number(given):
-            return inputs, float(variances("nominal_var", given))
-        if self.structure == "gains":
-            var: Any = variances("nominal_var", open_vector(given)).astype(real_dtype(dtype))
-            found, shape = var.shape, shape[:1]
-        else:
-            inputs["nominal_var"] = Samples.open(given, 1, real_dtype(dtype), "nominal_var")
-            var, found = "nominal_var", inputs["nominal_var"].shape[::-1]
-        if found != shape:
-            raise InputError(f"nominal_var must be a number or have shape {shape}, not {found}.")
-        return inputs, var
-
-    def _settings(self, var: Any) -> dict[str, Any]:
-        plain = None if isinstance(var, str) else np.asarray(var).tolist()
-        return {**plain_settings(self, ("structure",)), "nominal_var": plain}
+        return jobs.calibration_job(self, data, codes)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Samples]]:
-        inputs, var = self._nominal(self.components_.dtype)
-        return self._settings(var), inputs
-
-
-def _pilots(codes: Any, samples: Samples, atoms: int) -> Samples:
-    pilots, shape = Samples.open(codes, like=samples.dtype, name="codes"), (samples.shape[0], atoms)
-    if pilots.shape != shape:
-        raise InputError(
-            f"The codes must have shape {shape}, a row for each sample with NaN where unknown, "
-            f"not {pilots.shape}."
-        )
-    return pilots
+        inputs, var = jobs.nominal_of(self, self.components_.dtype)
+        return jobs.calibration_settings(self, var), inputs

@@ -9,22 +9,14 @@ from daskamp.channels import Channel, GaussianNoise
 from daskamp.engine import runners
 from daskamp.engine.job import Job
 from daskamp.errors import InputError
+from daskamp.estimators import jobs, troubles
 from daskamp.estimators.base import Model
 from daskamp.estimators.reservoir import Reservoir
-from daskamp.estimators.settings import (
-    check_shared_settings,
-    plain_settings,
-    problem_of,
-    require_prior,
-    whole_number,
-)
-from daskamp.operators.general import Phi
-from daskamp.priors import BernoulliGaussian, Prior
+from daskamp.estimators.troubles import warned
+from daskamp.priors import Prior
 from daskamp.solvers.fitted import absorb, learner_of, shaped
 from daskamp.solvers.pool import pool_capacity, pool_row_numbers
 from daskamp.solvers.problem import Fit
-from daskamp.solvers.structured.shaping import Shaping
-from daskamp.storage import beliefs, matrices
 from daskamp.storage.samples import Samples
 
 
@@ -96,7 +88,7 @@ class DictionaryLearning(Model):
 
     def fit(self, data: Any, y: None = None) -> Self:
         self._fit_job(self._job(data))
-        return self._warn()
+        return warned(self, troubles.OF_ATOMS)
 
     def partial_fit(self, batch: Any, y: None = None) -> Self:
         """Learn from one more batch, of any size.
@@ -118,7 +110,7 @@ class DictionaryLearning(Model):
             kept.add(runners.take(samples, pool_row_numbers(samples.shape, kept.capacity)))
         if kept is not None and kept.seen >= self._search_at and samples.shape[0] < kept.capacity:
             self._fit_job(self._job(self._oriented(kept.rows)))
-            self._name_features(samples.axes[1])
+            self._features = samples.axes[1]
             self._search_at = 3 * kept.seen // 2
             if kept.seen >= kept.capacity and self.stop_reason_ == "converged":
                 kept = None
@@ -128,7 +120,7 @@ class DictionaryLearning(Model):
                 raise InputError("A store does not keep the base. Set `base` before partial_fit.")
             fit = absorb(fit, coder, runners.total(coder.sweep(None), samples))
             # The variances already count the atoms' prior.
-            fit = replace(shaped(fit, self._shaping(samples)), atoms_var=fit.atoms_var)
+            fit = replace(shaped(fit, jobs.shaping_of(self, samples)), atoms_var=fit.atoms_var)
             self._adopt(fit, self.history_)
         self._reservoir = kept
         return self
@@ -139,41 +131,7 @@ class DictionaryLearning(Model):
         self._reservoir = None
 
     def _job(self, data: Any, codes: Any = None) -> Job:
-        whole_number("n_components", self.n_components, 1)
-        check_shared_settings(self, ("streamed", "effects", "stateful"))
-        if codes is not None:
-            raise InputError("Known codes are for calibration, which needs a nominal.")
-        samples = Samples.open(data, self.sample_axis)
-        problem = problem_of(self, samples, int(self.n_components), shaping=self._shaping(samples))
-        inputs = {"data": samples}
-        if self.dict_init is not None:
-            inputs["dict_init"] = first = Samples.open(
-                self.dict_init, 0, samples.dtype, "dict_init"
-            )
-            self._require_features(samples, first.shape[1], f"dict_init has shape {first.shape}")
-            if first.shape[0] > problem.atoms:
-                raise InputError(
-                    f"dict_init has {first.shape[0]} atoms, more than {problem.atoms}."
-                )
-        return Job(problem, self.method, self.max_iter, inputs, self._stored()[0])
-
-    def _shaping(self, samples: Samples) -> Shaping | None:
-        if self.atom_prior is None and self.base is None:
-            return None
-        require_prior("atom_prior", self.atom_prior)
-        base, (_, size), dtype = None, samples.shape, samples.dtype
-        if self.base is not None:
-            matrix = matrices.open_matrix(self.base, "base")
-            self._require_features(samples, matrix.shape[0], f"the base has shape {matrix.shape}")
-            if np.dtype(matrix.dtype).kind == "c" and dtype.kind != "c":
-                raise InputError("The base is complex, but the data are real.")
-            base, size = Phi(matrices.in_type(matrix, dtype, "base"), dtype), matrix.shape[1]
-        prior = (self.atom_prior or BernoulliGaussian(mean=0.0)).as_given()
-        prior.check(size, dtype)
-        return Shaping(prior, base, turns=not (self.prior and self.prior.non_negative))
+        return jobs.learning_job(self, data, codes)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Samples]]:
-        settings = plain_settings(self, ("n_components",))
-        if self.atom_prior is not None:
-            settings["atom_prior"] = beliefs.plain(self.atom_prior)
-        return settings, {}
+        return jobs.learning_settings(self), {}

@@ -1,7 +1,5 @@
 """The `MatrixCompletion` estimator."""
 
-import warnings
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,34 +8,20 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from daskamp.arrays import Array, Posterior
-from daskamp.channels import Channel, GaussianNoise, Outliers
+from daskamp.channels import Channel
 from daskamp.engine import completing
-from daskamp.engine.completing import CompletionJob
 from daskamp.engine.progress import Progress
-from daskamp.errors import ConvergenceWarning, InputError
-from daskamp.estimators import rating
-from daskamp.estimators.settings import one_of, whole_number
-from daskamp.solvers.completion.schedule import METHODS
+from daskamp.errors import InputError
+from daskamp.estimators import rating, troubles
+from daskamp.estimators.completion_job import Names, completion_job
+from daskamp.estimators.settings import plain_settings, whole_number
+from daskamp.estimators.troubles import warned
 from daskamp.storage import completions
 from daskamp.storage.completions import Completion
 from daskamp.storage.folders import PathLike
 from daskamp.storage.observations import Observations
 from daskamp.storage.outputs import Output
 from daskamp.storage.results import Result
-
-TROUBLE = {
-    "max_iter": "The fit did not converge: a phase ran out of sweeps. Raise max_iter.",
-    "max_rank": (
-        "The fit reached its method's largest rank, and the data may hold more factors. Give a "
-        "rank, or try method='amp'."
-    ),
-    "diverged": "The fit diverged, and is not to be trusted. Try a lower rank, or another channel.",
-    "unidentified": (
-        "The data do not identify any factors or offsets: they look like noise, or too few "
-        "entries were seen. Predictions are little more than the mean."
-    ),
-}
-Names = Sequence[str | int] | None
 
 
 class MatrixCompletion(BaseEstimator):
@@ -91,24 +75,27 @@ class MatrixCompletion(BaseEstimator):
         self, data: Any, y: None = None, *, columns: Names = None, decimal: str | None = None
     ) -> Self:
         """`columns` names a table's three, if they are not its first. `decimal` is a CSV's mark."""
-        job = self._job(data, columns, decimal)
+        job = completion_job(self, data, columns, decimal)
         with Progress(self.progress) as progress:
-            return self._adopt(completing.complete_in_memory(job, progress))._warn()
+            self._adopt(completing.complete_in_memory(job, progress))
+        return warned(self, troubles.OF_COMPLETION)
 
     def fit_to_store(
         self, data: Any, path: PathLike, *, overwrite: bool = False, columns: Names = None,
         decimal: str | None = None,
     ) -> Self:  # fmt: skip
         """`fit` and `save` as one job that keeps checkpoints: call it again, and it resumes."""
-        job = self._job(data, columns, decimal)
+        job = completion_job(self, data, columns, decimal)
         output = Output(path, overwrite, job.data.files)
         with Progress(self.progress) as progress:
             completing.complete_to_store(job, output, progress)
-        return self._read(Result(path))._warn()
+        return warned(self._read(Result(path)), troubles.OF_COMPLETION)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a zarr store that `daskamp.load` and `xarray.open_zarr` open."""
-        completing.save(Output(path, overwrite), self._fitted(), self._settings())
+        output, found = Output(path, overwrite), self._fitted()
+        settings = plain_settings(self, "rank")
+        output.produce(None, lambda _: completions.write(output.members, found, settings))
 
     def predict(self, rows: Any, columns: Any) -> Any:
         """The expected values at these ids, which broadcast. An unknown id gets the prior."""
@@ -153,36 +140,6 @@ class MatrixCompletion(BaseEstimator):
         """Minus the mean squared error in predicting these entries."""
         return -rating.mean_squared_error(self._fitted(), Observations(data, columns))
 
-    def _settings(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in ("rank", "max_iter", "random_state")}
-        numbers = {name: None if value is None else int(value) for name, value in values.items()}
-        return {**numbers, "method": self.method}
-
-    def _job(self, data: Any, columns: Names, decimal: str | None) -> CompletionJob:
-        whole_number("rank", self.rank, 1, optional=True)
-        whole_number("max_iter", self.max_iter, 1, optional=True)
-        whole_number("random_state", self.random_state, 0, optional=True)
-        one_of("method", self.method, ("auto", *METHODS))
-        most = METHODS.get(self.method, METHODS["amp"]).most_rank
-        if self.rank and self.rank > most:
-            raise InputError(f"rank={self.rank} is past the limit of {most} for this method.")
-        channel = GaussianNoise() if self.channel is None else self.channel
-        if type(channel) not in (GaussianNoise, Outliers):
-            raise InputError(
-                f"channel must be daskamp.channels.GaussianNoise() or Outliers(), not {channel!r}."
-            )
-        settings = self._settings()
-        seed = np.random.default_rng().integers(2**62) if self.random_state is None else None
-        return CompletionJob(
-            Observations(data, columns, decimal),
-            settings["rank"],
-            self.method,
-            channel.as_given(),
-            settings["max_iter"],
-            settings["random_state"] if seed is None else int(seed),
-            settings,
-        )
-
     def _read(self, result: Result) -> Self:
         return self._adopt(completions.read(result))
 
@@ -200,11 +157,6 @@ class MatrixCompletion(BaseEstimator):
             found.stop_reason,
             found.history,
         )
-        return self
-
-    def _warn(self) -> Self:
-        if self.stop_reason_ in TROUBLE:
-            warnings.warn(TROUBLE[self.stop_reason_], ConvergenceWarning, stacklevel=3)
         return self
 
     def _fitted(self) -> Completion:

@@ -88,21 +88,33 @@ def labelled(found: Completion, data: Observations) -> Iterator[tuple[Array, Arr
         yield rows[piece.rows], columns[piece.columns], piece.values
 
 
+def predictions(found: Completion, pairs: Any) -> Iterator[pd.DataFrame]:
+    for rows, columns, _ in labelled(found, pairs):
+        (mean, var), level = at(found, rows, columns)
+        noisy = var + level * found.factors.channel.noise_var
+        errors = {"sd": var**0.5, "sd_with_noise": noisy**0.5}
+        yield pd.DataFrame({"row": rows, "column": columns, "prediction": mean, **errors})
+
+
+def outliers(found: Completion, data: Observations) -> Iterator[pd.DataFrame]:
+    for rows, columns, values in labelled(found, data):
+        yield pd.DataFrame({"row": rows, "column": columns, "value": values}).assign(
+            prediction=at(found, rows, columns)[0].mean,
+            probability=outlier_probability(found, rows, columns, values),
+        )
+
+
 def mean_squared_error(found: Completion, data: Observations) -> float:
     total, count = 0.0, 0
     for rows, columns, values in labelled(found, data):
         total += squared(values - at(found, rows, columns)[0].mean).sum(dtype=float)
         count += len(values)
-    if not count:
-        raise InputError("The data hold no observed entries.")
     return float(total / count)
 
 
 def with_new_rows(found: Completion, data: Observations) -> Completion:
     """Entries in columns that the model does not know say nothing, and are left out."""
-    if not (pieces := list(labelled(found, data))):
-        raise InputError("The data hold no observed entries.")
-    rows, columns, values = map(np.concatenate, zip(*pieces, strict=True))
+    rows, columns, values = map(np.concatenate, zip(*labelled(found, data), strict=True))
     factors, (new, i) = found.factors, np.unique(rows, return_inverse=True)
     if (old := found.row_ids.positions(new) >= 0).any():
         raise InputError(

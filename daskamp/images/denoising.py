@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from daskamp.engine.blas import one_blas_thread
 from daskamp.engine.loop import Loop
 from daskamp.engine.progress import Progress
 from daskamp.errors import InputError
-from daskamp.estimators.dictionary_learning import DictionaryLearning
 from daskamp.estimators.settings import whole_number
 from daskamp.images import noise
 from daskamp.images.bands import add_bands
@@ -24,6 +23,9 @@ from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.effects import EffectsCoder, sketch
 from daskamp.solvers.pool import Pool
 from daskamp.storage.samples import Samples
+
+if TYPE_CHECKING:
+    from daskamp.estimators.dictionary_learning import DictionaryLearning
 
 # (patch size, atoms). Large patches suit edges and smooth regions, and small ones fine detail.
 _GREY_SCALES, _COLOUR_SCALES = [(13, 208), (7, 80)], [(9, 256)]
@@ -36,7 +38,7 @@ _EAGERNESS = 0.9
 
 def denoise(
     image: ArrayLike,
-    model: DictionaryLearning | None = None,
+    model: "DictionaryLearning | None" = None,
     *,
     noise_var: float | None = None,
     random_state: int | None = 0,

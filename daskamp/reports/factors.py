@@ -6,7 +6,6 @@ import numpy as np
 
 from daskamp.arrays import Array, energy, squared
 from daskamp.channels import Outliers
-from daskamp.errors import InputError
 from daskamp.estimators import rating
 from daskamp.storage.observations import Observations
 
@@ -44,8 +43,6 @@ class EntryResiduals:
                 parts = [np.concatenate(pair) for pair in zip(kept, parts, strict=True)]
             chosen = np.argsort(parts[-1])[:_MOST_ENTRIES]
             kept, self.length = [part[chosen] for part in parts], self.length + len(piece[0])
-        if not self.length:
-            raise InputError("The data hold no observed entries.")
         rows, columns, values, _ = kept
         mean, var = model.posterior(rows, columns)
         self.unknown = float(

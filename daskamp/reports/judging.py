@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskamp.arrays import squared
-from daskamp.estimators.matrix_completion import TROUBLE
+from daskamp.estimators.troubles import OF_COMPLETION
 from daskamp.reports import atom_checks
 from daskamp.reports.reasons import Level, Reason, Verdict, counted, listed, percent
 from daskamp.reports.study import Study
@@ -61,7 +61,7 @@ def _of_completion(study: Study) -> Iterator[Reason]:
         yield Reason("stop", "trust", f"The fit converged, with {counted(model.rank_, 'factor')}.")
     else:
         level: Level = "caution" if model.stop_reason_ == "max_rank" else "distrust"
-        yield Reason("stop", level, TROUBLE[model.stop_reason_])
+        yield Reason("stop", level, OF_COMPLETION[model.stop_reason_])
     if model.stop_reason_ == "unidentified":
         return
     if not factors.power.any():

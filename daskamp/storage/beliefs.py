@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-import zarr
 
 from daskamp import channels, priors
 from daskamp.channels import Channel
 from daskamp.errors import InputError
 from daskamp.priors import Prior
 from daskamp.storage.folders import Folder
-from daskamp.storage.results import Result, put
+from daskamp.storage.results import Result, put, put_group
 
 _KINDS: dict[str, Any] = {
     name: getattr(module, name)
@@ -58,24 +57,23 @@ def from_plain(kind: str, options: dict[str, Any], values: dict[str, Any]) -> Pr
     return _built(kind, [], **options, **numbers)
 
 
-def describe(prior: Any, channel: Any) -> dict[str, Any]:
-    """The attributes of the store."""
+def describe_channel(channel: Channel) -> dict[str, Any]:
     values = {name: np.asarray(getattr(channel, name)).tolist() for name in channel.parameters}
     return {
         "noise_var": channel.noise_var,
         "noise_learned": channel.learns("var"),
         "channel": {"kind": type(channel).__name__, "learned": sorted(channel.learned), **values},
-        "prior": {
-            "kind": type(prior).__name__,
-            "learned": sorted(prior.learned),
-            **_options(prior),
-        },
     }
 
 
+def describe(prior: Prior, channel: Channel) -> dict[str, Any]:
+    """The attributes of the store."""
+    described = {"kind": type(prior).__name__, "learned": sorted(prior.learned), **_options(prior)}
+    return {**describe_channel(channel), "prior": described}
+
+
 def write_prior(folder: Folder, prior: Prior) -> None:
-    (folder / "prior").remove()
-    zarr.create_group((folder / "prior").store, zarr_format=3)
+    put_group(folder / "prior")
     for name in prior.parameters:
         values = np.asarray(getattr(prior, name))
         dimensions = tuple(f"{name}_{axis}" for axis in range(values.ndim))
@@ -91,9 +89,8 @@ def read_beliefs(result: Result) -> tuple[Prior, Channel]:
     arrays = {
         name: result.read(f"prior/{name}") for name in _KINDS[attrs["prior"]["kind"]].parameters
     }
-    white = {
-        "kind": "GaussianNoise",
-        "learned": ["var"] * attrs["noise_learned"],
-        "var": attrs["noise_var"],
-    }
-    return _built(**attrs["prior"], **arrays), _built(**attrs.get("channel", white))
+    return _built(**attrs["prior"], **arrays), read_channel(result)
+
+
+def read_channel(result: Result) -> Any:
+    return _built(**result.attrs["channel"])

@@ -91,6 +91,11 @@ class Flags(Blocks):
         except (RuntimeError, ValueError):
             return False
 
+    def count(self) -> int:
+        step = max(2**24 // self._rows, 1) * self._rows
+        starts = range(0, self.array.shape[0], step)
+        return sum(int(np.count_nonzero(self.array[start : start + step])) for start in starts)
+
 
 def missing_chunk(folder: Folder, array: Any) -> Folder | None:
     """The first chunk of the array that is not there, if there is one."""

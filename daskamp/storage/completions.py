@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import zarr
 
-from daskamp import channels
 from daskamp.arrays import Array
 from daskamp.solvers.completion.factors import Factors, Side
 from daskamp.solvers.completion.population import Population
-from daskamp.storage.fits import read_history
+from daskamp.storage.beliefs import describe_channel, read_channel
 from daskamp.storage.folders import Folder
 from daskamp.storage.ids import Ids
-from daskamp.storage.results import Result, put
+from daskamp.storage.results import Result, put, put_group
 
 
 @dataclass(frozen=True)
@@ -27,12 +25,11 @@ class Completion:
     history: list[Any]
 
 
-def write(folder: Folder, found: Completion) -> dict[str, Any]:
+def write(folder: Folder, found: Completion, settings: dict[str, Any]) -> dict[str, Any]:
     """Writes the members, and returns the attributes."""
-    factors, channel = found.factors, found.factors.channel
-    for name, attributes in ("prior", {}), ("history", {"sweeps": found.history}):
-        (folder / name).remove()
-        zarr.create_group((folder / name).store, zarr_format=3, attributes=attributes)
+    factors = found.factors
+    put_group(folder / "prior")
+    put_group(folder / "history", sweeps=found.history)
     for side, ids in (factors.rows, found.row_ids), (factors.columns, found.column_ids):
         name, prior = ids.side, side.prior
         put(folder / name, ids.values, (name,))
@@ -46,15 +43,13 @@ def write(folder: Folder, found: Completion) -> dict[str, Any]:
         put(folder / f"prior/{name}_log_counts", np.array(prior.log_counts), ("statistic",))
     put(folder / "mean", np.array(factors.centre), ())
     put(folder / "seen", found.seen, ("entry",))
-    values = {name: float(getattr(channel, name)) for name in channel.parameters}
     return {
         "estimator": "MatrixCompletion",
         "method": found.method,
         "stop_reason": found.stop_reason,
         "n_samples": len(found.seen),
-        "noise_var": channel.noise_var,
-        "noise_learned": channel.learns("var"),
-        "channel": {"kind": type(channel).__name__, "learned": sorted(channel.learned), **values},
+        "settings": settings,
+        **describe_channel(factors.channel),
     }
 
 
@@ -75,15 +70,12 @@ def read(result: Result) -> Completion:
         values = member(name)
         return Ids(values if values.dtype.kind == "i" else values.astype(object), name)
 
-    described = dict(result.attrs["channel"])
-    kind, learned = getattr(channels, described.pop("kind")), frozenset(described.pop("learned"))
-    channel = kind(**described, learned=learned)
     return Completion(
-        Factors(side("row"), side("column"), member("mean")[()], channel),
+        Factors(side("row"), side("column"), member("mean")[()], read_channel(result)),
         ids("row"),
         ids("column"),
         member("seen"),
         result.attrs["method"],
         result.attrs["stop_reason"],
-        read_history(result),
+        result.history,
     )

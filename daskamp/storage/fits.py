@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-import zarr
 
-from daskamp.errors import InputError
 from daskamp.solvers.problem import Fit
 from daskamp.storage import beliefs
 from daskamp.storage.folders import Folder
-from daskamp.storage.results import Result, put
+from daskamp.storage.results import Result, put, put_group
 
 ATOM_AXES, CODE_AXES = ("atom", "feature"), ("sample", "atom")
 _VECTORS = {
@@ -41,8 +39,7 @@ def write_small_members(folder: Folder, fit: Fit, history: list[Any]) -> None:
     for name in _COEFFICIENTS if fit.coefficients is not None else ():
         put(folder / name, getattr(fit, name), ("atom", "base_atom"))
     beliefs.write_prior(folder, fit.prior)
-    (folder / "history").remove()
-    zarr.create_group((folder / "history").store, zarr_format=3, attributes={"sweeps": history})
+    put_group(folder / "history", sweeps=history)
 
 
 def read_fit(result: Result) -> Fit:
@@ -63,10 +60,3 @@ def read_fit(result: Result) -> Fit:
         **{field: result.read(name) for name, field in _VECTORS.items() if name in result},
         **{name: result.read(name) for name in _COEFFICIENTS if name in result},
     )
-
-
-def read_history(result: Result) -> list[Any]:
-    if "history" not in result.group:
-        raise InputError(f"{result.folder}: history is missing.")
-    sweeps: Any = result.group["history"].attrs["sweeps"]
-    return list(sweeps)

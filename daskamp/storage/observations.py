@@ -124,7 +124,7 @@ class Observations:
 
     def __iter__(self) -> Iterator[Piece]:
         """Missing values are left out."""
-        source = self._source
+        source, empty = self._source, True
         if isinstance(source, Samples):
             parts = _of_array(source)
         elif self.shape:
@@ -136,7 +136,10 @@ class Observations:
             if (missing := np.isnan(values)).any():
                 rows, columns, values = rows[~missing], columns[~missing], values[~missing]
             if len(values):
+                empty = False
                 yield _piece(rows, columns, values)
+        if empty:
+            raise InputError("The data hold no observed entries.")
 
     def _of_text(self) -> Iterator[Sequence[Any]]:
         for table, cells in (

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -102,9 +102,20 @@ class Output:
             )
         return group is not None
 
+    def produce(
+        self, job: dict[str, Any] | None, write: Callable[[Journal], dict[str, Any]]
+    ) -> None:
+        """`write` puts the members in `members`, and returns the store's attributes.
+
+        The same `job` is resumed, and another is refused. With None, nothing is kept to resume.
+        """
+        with self._claimed(json.loads(json.dumps(job))) as journal:
+            if not self._complete:
+                self._seal(write(journal))
+            self._commit()
+
     @contextmanager
-    def claimed(self, job: dict[str, Any] | None) -> Iterator[Journal]:
-        """Resumes the same job, and refuses another. With None, nothing is kept to resume."""
+    def _claimed(self, job: dict[str, Any] | None) -> Iterator[Journal]:
         existed, ended = self.folder.exists(), False
         try:
             with locked(self.work / "locks", self.folder) as self._still_ours:
@@ -115,7 +126,7 @@ class Output:
                     ended = True
                 finally:
                     if ended or not (
-                        self.complete or (self.work / "checkpoints").names() - {"plan"}
+                        self._complete or (self.work / "checkpoints").names() - {"plan"}
                     ):
                         self._clear()
         finally:
@@ -150,11 +161,11 @@ class Output:
             (self.work / name).remove()
 
     @property
-    def complete(self) -> bool:
-        """Whether all the members are written, so that only `commit` is left."""
+    def _complete(self) -> bool:
+        """Whether all the members are written, so that only the commit is left."""
         return (self.work / "complete").exists()
 
-    def seal(self, attrs: dict[str, Any]) -> None:
+    def _seal(self, attrs: dict[str, Any]) -> None:
         """Check the members, and note that they are all there."""
         names = sorted(self.members.names() & _MEMBERS)
         for name in set(names) - GROUPS:
@@ -168,7 +179,7 @@ class Output:
         attrs = {**attrs, VERSION_KEY: FORMAT_VERSION, MEMBERS_KEY: names}
         (self.work / "complete").write(json.dumps(attrs).encode())
 
-    def commit(self) -> None:
+    def _commit(self) -> None:
         """Each step can be repeated, so a run that is killed here resumes too."""
         self._still_ours()
         (self.folder / _ROOT).remove()

@@ -50,6 +50,12 @@ def put(folder: Folder, values: Array, dimensions: tuple[str, ...]) -> None:
     )
 
 
+def put_group(folder: Folder, **attributes: Any) -> None:
+    """An empty one, in the place of any that an interrupted run left."""
+    folder.remove()
+    zarr.create_group(folder.store, zarr_format=3, attributes=attributes)
+
+
 class Result:
     """A finished store."""
 
@@ -74,6 +80,13 @@ class Result:
     @property
     def arrays(self) -> list[str]:
         return [name for name in self.attrs[MEMBERS_KEY] if name not in GROUPS]
+
+    @property
+    def history(self) -> list[Any]:
+        if "history" not in self.group:
+            raise InputError(f"{self.folder}: history is missing.")
+        sweeps: Any = self.group["history"].attrs["sweeps"]
+        return list(sweeps)
 
     def whole(self, name: str) -> Any:
         """The array, once it is known to have all its chunks."""
