@@ -8,7 +8,7 @@ from daskamp.channels import GaussianNoise
 from daskamp.operators import rotated
 from daskamp.priors import BernoulliGaussian
 from daskamp.solvers.recursion import Recursion
-from daskamp.solvers.tile import TILE
+from daskamp.solvers.tile import tile_size
 
 STEPS = 16
 
@@ -29,14 +29,18 @@ def inner_loop(seeds):
     header("Φ", "GFLOP/s", "A 2048×2048 product", "Share")
     shares = []
     for m, n, k in (64, 128, 16), (128, 256, 30), (256, 512, 60):
-        problem = planted.dictionary(m, n, k, TILE, 30, seeds[0])
+        width = tile_size((m, n), np.dtype(np.float32))
+        problem = planted.dictionary(m, n, k, width, 30, seeds[0])
         basis, operator = rotated(problem.components.T.astype(np.float32))
         prior, channel = BernoulliGaussian(k / n, 0, 1), GaussianNoise(problem.noise_var)
         # A negative tolerance stops no sample early, so every product counted is really done.
-        recursion, y = Recursion(operator, prior, channel, STEPS, -1.0), basis.T @ problem.data.T
+        recursion, y = (
+            Recursion(operator, prior, channel, STEPS, -1.0, True),
+            basis.T @ problem.data.T,
+        )
         assert (recursion.run(y).lanes.steps == STEPS).all()
         rate, peak = best_rates(
-            (lambda r=recursion, y=y: r.run(y), STEPS * 4 * m * n * TILE),
+            (lambda r=recursion, y=y: r.run(y), STEPS * 4 * m * n * width),
             (lambda: square @ square, 2 * 2048**3),
         )
         shares.append(rate / peak)

@@ -94,6 +94,7 @@ class Recursion:
 
     def retry(self, tile: Tile) -> None:
         """Run the samples that are stuck again in other ways, and keep those that come free."""
+        self._distrust_wanderers(tile.lanes)
         for way in _RETRIES:
             if not len(failed := np.flatnonzero(tile.lanes.stuck)):
                 return
@@ -105,8 +106,14 @@ class Recursion:
                 )
                 lanes = again.lanes
                 lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
+                self._distrust_wanderers(lanes)
             better = np.flatnonzero(~lanes.stuck & (lanes.r_noise < part.lanes.r_noise))
             tile.put(failed[better], again.take(better))
+
+    def _distrust_wanderers(self, lanes: Lanes) -> None:
+        """Vector AMP can fit a sample with the wrong atoms. The sign is that it never rests."""
+        if self.vector:
+            lanes.r_noise[(lanes.damping > 0) & (lanes.move > 0.1 * lanes.var_sum)] *= 10
 
     def observed(self, tile: Tile) -> Array:
         """r: the codes, seen through Gaussian noise of variance `lanes.r_noise`."""

@@ -134,6 +134,7 @@ class Gamp(Method):
                 middle(lanes.r_noise),
                 lowest(power) * middle(lanes.x_var),
                 middle(lanes.var_sum / lanes.r_noise) / len(tile.x),
+                not lanes.damping.any(),
                 partial(self._finished, tile),
             )
 

@@ -21,7 +21,7 @@ _CHEAP_ROTATION = 220  # rows
 _SPARSE = 24  # non-zeros a column, below which AMP's averages fail
 _COHERENT, _REPEATING = 0.75, 0.95  # the |cos| between two columns
 _EP_BUDGET = 1e11  # flops of one step on all the samples, which makes about a minute in all
-_COMPARED = 40  # columns, each with all the others
+_COMPARED = 32  # columns, each with all the others
 
 
 def sturdier(sensing: Sensing, beliefs: Beliefs) -> list[tuple[type[Method], Sensing]]:

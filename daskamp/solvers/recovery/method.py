@@ -28,6 +28,7 @@ class Lesson(NamedTuple):
     doubt: float  # the noise in r for a typical sample, at unit columns: lower is better
     hidden: float = 0.0  # the variance of p where it is low, under which noise cannot be seen
     slope: float = np.inf  # of the prior's estimate, over all the codes, if the method knows it
+    at_rest: bool = False  # whether every sample has converged under the beliefs that were sent
     finish: Callable[[Beliefs], "Outcome"] | None = None  # solves these samples from where they are
 
 

@@ -55,7 +55,7 @@ def tuned(method: Method, rows: Array, given: Beliefs, power: float) -> Tuned:
             steady = abs(lesson.doubt - doubt) <= patience * doubt
             steady &= abs(beliefs.channel.noise_var - noise) <= 0.03 * noise
             calm, doubt = (calm + 1) * steady, lesson.doubt
-            if calm == _CALM_LESSONS:
+            if calm == _CALM_LESSONS or (steady and lesson.at_rest):
                 break
     return Tuned(beliefs, doubt, lesson.slope, lesson.finish)
 

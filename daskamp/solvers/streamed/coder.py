@@ -85,7 +85,7 @@ class StreamedCoder(Coder):
     def _posterior(self, tile: Tile) -> Posterior:
         lanes = tile.lanes
         # Atoms that were fitted to these very samples hide their own error from s, and more.
-        least = lanes.r_var * (0.8 + min(self.dictionary.blur_share, 0.33))
+        least = lanes.r_var * (1 + min(self.dictionary.blur_share, 0.33))
         r_noise = np.maximum(lanes.r_noise, least)
         var = self.prior.posterior(self.reader.observed(tile), r_noise).var
         var *= variance_correction(lanes.r_var, r_noise, lanes.onsager)
