@@ -9,6 +9,7 @@ import pandas as pd
 
 from daskamp.arrays import Array
 from daskamp.engine.progress import Progress
+from daskamp.engine.schedulers import threaded_map
 from daskamp.solvers.completion.entries import Entries, Partition
 from daskamp.storage import ids
 from daskamp.storage.observations import Observations, Piece
@@ -58,12 +59,12 @@ class Arranged:
         numberings, dtype = (_Numbering("row"), _Numbering("column")), np.dtype(np.float32)
         self.digest = 0  # of the entries, in whatever order and pieces they come
         progress.stage("reading", None, "entries")
-        for piece in data:
+        for piece, digest in threaded_map(lambda piece: (piece, _digest(piece)), data):
             rows = numberings[0](piece.row_ids, piece.rows)
             columns = numberings[1](piece.column_ids, piece.columns)
             spill.add(("piece", self._pieces), (rows, columns, piece.values))
             self._pieces, dtype = self._pieces + 1, np.promote_types(dtype, piece.values.dtype)
-            self.digest = (self.digest + _digest(piece)) % 2**64
+            self.digest = (self.digest + digest) % 2**64
             progress.advance(len(rows))
         self.axes, self._positions = zip(
             *(numbering.sorted(data.from_text) for numbering in numberings), strict=True
@@ -73,6 +74,7 @@ class Arranged:
         self.partition = Partition.of(self.rows.counts, len(self.columns.ids), dtype)
 
     def blocks(self) -> Iterator[Entries]:
+        """The entries of each, in any order."""
         starts = self.partition.row_starts
         block_of = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         block_of = block_of.astype(np.min_scalar_type(len(starts)))  # small integers sort fastest
@@ -86,7 +88,7 @@ class Arranged:
                     self._spill.add(block, (rows[some], columns[some], values[some]))
         for block, first in enumerate(starts[:-1].tolist()):
             rows, columns, values = map(np.concatenate, zip(*self._spill.take(block), strict=True))
-            yield Entries(rows - first, columns, values).in_order()
+            yield Entries(rows - first, columns, values)
 
 
 def _digest(piece: Piece) -> int:

@@ -17,9 +17,9 @@ from daskamp.engine.arranging import Arranged, Listing
 from daskamp.engine.loop import Loop
 from daskamp.engine.progress import Progress
 from daskamp.engine.resources import Resources, scratch_folder, size
-from daskamp.engine.schedulers import active_client
+from daskamp.engine.schedulers import active_client, threaded_map
 from daskamp.errors import InputError
-from daskamp.solvers.completion.entries import TILE_ROWS, layouts
+from daskamp.solvers.completion.entries import TILE_ROWS, Entries, layouts
 from daskamp.solvers.completion.factors import Factors, Side
 from daskamp.solvers.completion.method import Method, Nodes
 from daskamp.solvers.completion.schedule import Outcome, Problem, complete
@@ -118,9 +118,9 @@ def _solve(
     state.prepare(layouts(*partition.stored))
     seen = np.empty(partition.entries, np.int32)
     progress.stage("sorting", partition.blocks, "blocks")
-    for block, entries in enumerate(data.blocks()):
+    for block, (entries, by_row) in enumerate(threaded_map(_sorted, data.blocks())):
         partition.write(state, block, entries)
-        seen[slice(*partition.entry_starts[block : block + 2])] = entries.columns_by_row()
+        seen[slice(*partition.entry_starts[block : block + 2])] = by_row
         progress.advance(1)
     loop = Loop(partition.entries, progress, job.max_iter, journal=journal, state=state)
     outcome = loop.run(complete(problem))
@@ -139,6 +139,10 @@ def _solve(
         outcome.stop_reason,
         loop.history,
     )
+
+
+def _sorted(entries: Entries) -> tuple[Entries, Array]:
+    return entries.in_order(), entries.columns_by_row()
 
 
 def _factors(outcome: Outcome, data: Arranged, state: Any, job: CompletionJob) -> Factors:

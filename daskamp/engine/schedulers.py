@@ -3,8 +3,9 @@
 import sys
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from dask.callbacks import Callback
 from dask.optimization import cull
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
+
+_MOST_AHEAD = 4
 
 
 class Group(NamedTuple):
@@ -35,6 +38,17 @@ def active_client() -> Any:
 
 def threads() -> int:
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def threaded_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """For the client's own work. The results are in order, and few are made ahead of their use."""
+    with ThreadPoolExecutor(ahead := min(threads(), _MOST_AHEAD)) as pool:
+        running: deque[Future[Any]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) == ahead:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def compute(

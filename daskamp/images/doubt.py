@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from daskamp.arrays import Array
+from daskamp.engine.schedulers import threaded_map
 from daskamp.images.smoothing import halved, laplacian
 
 _POWERS = np.linspace(0, 1, 6)  # 0 suits pure noise, and 1 a clean drawing
@@ -23,11 +24,11 @@ def variances(filled: Array, missing: Array, held: Array, errors: Array) -> Arra
     squares = errors.astype(float) ** 2 + _LEAST
     if not len(squares):
         return np.full(missing.sum(), filled[~missing].var())
-    seen, floor = ~(missing | held), 1e-3 * squares.mean()
-    rough, wide, fade = _cues(filled, seen, held, floor)
+    floor, masks = 1e-3 * squares.mean(), [(~(missing | held), held), (~missing, missing)]
+    (rough, wide, fade), at_gaps = threaded_map(lambda two: _cues(filled, floor, *two), masks)
     fits = [_scale_for(squares, rough**power, wide, fade) for power in _POWERS]
     (_, scale), power = min(zip(fits, _POWERS, strict=True))
-    rough, wide, fade = _cues(filled, ~missing, missing, floor)
+    rough, wide, fade = at_gaps
     return _blend(scale * rough**power, wide, fade)
 
 
@@ -44,7 +45,7 @@ def _scale_for(squares: Array, near: Array, wide: Array, fade: Array) -> tuple[f
     return np.sum(np.log(var) + squares / var), scale
 
 
-def _cues(filled: Array, seen: Array, wanted: Array, floor: float) -> tuple[Array, Array, Array]:
+def _cues(filled: Array, floor: float, seen: Array, wanted: Array) -> tuple[Array, Array, Array]:
     """At the wanted pixels: the roughness, the variance of the surroundings, and its share."""
     weight = seen.astype(filled.dtype)
     bends, count = (

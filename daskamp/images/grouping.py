@@ -15,7 +15,7 @@ from daskamp.solvers.conditioning import corrections
 SIZE, _STRIDE = 8, 7  # of the patches, and between those that lead a group
 REACH = 8  # how far a group's members lie from its leader
 _SPAN, _MEMBERS = 2 * REACH, 32
-_GROUPS = 16  # at a time, so that they stay in the cache
+_GROUPS = 128  # at a time: with fewer, threads would wait for the GIL
 _BAND = 9 * _STRIDE
 
 

@@ -1,9 +1,12 @@
 """A smooth first guess at missing pixels, from coarse to fine."""
 
+from typing import Any
+
 import numpy as np
 import scipy.ndimage
 
 from daskamp.arrays import Array
+from daskamp.compiled import kernel
 
 _STEPS = 10  # of conjugate gradients at each level, which starts from the coarser one
 _TENSION = 0.1  # a plate with none would overshoot in a wide hole
@@ -53,9 +56,15 @@ def _bending(surface: Array) -> Array:
     return laplacian(curvature) - _TENSION * curvature
 
 
-def laplacian(surface: Array) -> Array:
-    wide = np.pad(surface, 1, "edge")
-    return wide[:-2, 1:-1] + wide[2:, 1:-1] + wide[1:-1, :-2] + wide[1:-1, 2:] - 4 * surface
+@kernel
+def laplacian(surface: Any) -> Any:
+    found, (height, width) = np.empty_like(surface), surface.shape
+    for i in range(height):
+        up, row, down = surface[max(i - 1, 0)], surface[i], surface[min(i + 1, height - 1)]
+        for j in range(width):
+            sides = row[max(j - 1, 0)] + row[min(j + 1, width - 1)]
+            found[i, j] = up[j] + down[j] + sides - 4 * row[j]
+    return found
 
 
 def halved(plane: Array) -> Array:
