@@ -111,10 +111,8 @@ def against_sampling(seeds):
         "Method", "Squared distance of the means, over the variance", "Variance over the chains'"
     )
     problem, met = planted.dictionary(40, 70, 5, 300, 20, seeds[0], np.float64), []
-    phi, beliefs = (
-        problem.components.T,
-        (priors.BernoulliGaussian(5 / 70, 0, 1), channels.GaussianNoise(problem.noise_var)),
-    )
+    phi = problem.components.T
+    beliefs = (priors.BernoulliGaussian(5 / 70, 0, 1), channels.GaussianNoise(problem.noise_var))
     mean, var = textbook.gibbs(problem.data, phi, 5 / 70, problem.noise_var, 2000)
     for method in "auto", "ep":
         found = recover(problem.data, phi, 0, *beliefs, method)

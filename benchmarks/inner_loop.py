@@ -34,10 +34,8 @@ def inner_loop(seeds):
         basis, operator = rotated(problem.components.T.astype(np.float32))
         prior, channel = BernoulliGaussian(k / n, 0, 1), GaussianNoise(problem.noise_var)
         # A negative tolerance stops no sample early, so every product counted is really done.
-        recursion, y = (
-            Recursion(operator, prior, channel, STEPS, -1.0, True),
-            basis.T @ problem.data.T,
-        )
+        recursion = Recursion(operator, prior, channel, STEPS, -1.0, True)
+        y = basis.T @ problem.data.T
         assert (recursion.run(y).lanes.steps == STEPS).all()
         rate, peak = best_rates(
             (lambda r=recursion, y=y: r.run(y), STEPS * 4 * m * n * width),

@@ -129,10 +129,8 @@ def design(seeds):
 
 def image(seeds):
     picture = skimage.data.camera().astype(float)
-    measure, basis = (
-        DCT(picture.shape, picture.size * 3 // 10, scramble=True, seed=seeds[0]),
-        Wavelet(picture.shape),
-    )
+    measure = DCT(picture.shape, picture.size * 3 // 10, scramble=True, seed=seeds[0])
+    basis = Wavelet(picture.shape)
     y = measure @ picture.ravel()
     found, seconds = timed(daskamp.recover, y, measure @ basis)
     psnr = 10 * np.log10(255**2 / np.mean((basis @ found.mean - picture.ravel()) ** 2))

@@ -30,10 +30,8 @@ def coverage(model, problem):
 
 def code_honesty(model, problem, posterior=None):
     """The codes' total squared error over their total variance."""
-    (order, factor), (mean, var) = (
-        _matched(model, problem),
-        posterior or model.posterior(problem.data),
-    )
+    order, factor = _matched(model, problem)
+    mean, var = posterior or model.posterior(problem.data)
     errors = np.asarray(mean)[:, order] / factor - problem.codes
     return float(np.sum(abs(errors) ** 2) / np.sum(np.asarray(var)[:, order] / abs(factor) ** 2))
 

@@ -69,9 +69,7 @@ def as_tile(r: ArrayLike, r_var: ArrayLike) -> tuple[Array, Array]:
     spread = np.require(r_var, real_dtype(values.dtype), ["C", "W"])
     if spread.shape != values.shape:
         alike = spread.ndim < values.ndim or len(spread) == 1
-        given, spread = (
-            spread,
-            np.empty_like(spread, shape=(1 if alike else len(values), *values.shape[1:])),
-        )
+        given = spread
+        spread = np.empty_like(spread, shape=(1 if alike else len(values), *values.shape[1:]))
         spread[:] = given
     return values.reshape(len(values), -1), spread.reshape(len(spread), -1)

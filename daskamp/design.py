@@ -103,10 +103,8 @@ def choose_pilots(calibration: Any, candidates: Any, count: int = 1) -> Array:
         return _greedy(np.diag(var.mean(0) + unscaled), noise, rows, count)
     _require_enough(rows, count)
     # A gain sees only its own sensor's output.
-    seen, gains_var = (
-        squared(rows @ phi.T / calibration.gains_) / noise,
-        calibration.gains_var_.astype(float),
-    )
+    seen = squared(rows @ phi.T / calibration.gains_) / noise
+    gains_var = calibration.gains_var_.astype(float)
     chosen = list[int]()
     for _ in range(count):
         gain = np.log1p(seen * gains_var).sum(1)

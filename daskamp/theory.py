@@ -37,10 +37,8 @@ class _Evolution:
 
     def errors(self, delta: float, gain: float, steps: int, good_enough: float = -1) -> Array:
         """Columns of Φ have squared length `gain`. It may stop once `good_enough`."""
-        prior, errors = (
-            self.prior.suited(delta, self.dtype),
-            [float(squared(self.x - self.first).mean())],
-        )
+        prior = self.prior.suited(delta, self.dtype)
+        errors = [float(squared(self.x - self.first).mean())]
         r_var = slope = errors[0]
         for _ in range(steps):
             r_noise = self._r_noise(errors[-1] * gain / delta, self.power * gain / delta) / gain

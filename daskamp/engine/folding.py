@@ -61,10 +61,8 @@ def fold(
     )
     per_task = 1 if blocks is not None else max(per_task, -(-len(cells) // MOST_TASKS))
     spans = _cut(cells, per_task * -(-len(cells) // (per_task * _MOST_GROUPS)))
-    label, saved = (
-        (watch.label, len(cells), per_task),
-        watch.journal and watch.journal.load(watch.record),
-    )
+    label = (watch.label, len(cells), per_task)
+    saved = watch.journal and watch.journal.load(watch.record)
     count, total = saved[1:] if saved and saved[0] == label else (0, None)
     for span in spans[:count]:
         watch.done(span)

@@ -142,11 +142,9 @@ def _task_bytes(job: Job, choice: Choice, working: float) -> float:
 
 
 def predicted(job: Job, choice: Choice, resources: Resources, codes: bool) -> Plan:
-    problem, iterates, (cost, reads) = (
-        job.problem,
-        _iterates(job, choice),
-        _work(job, choice, codes),
-    )
+    problem = job.problem
+    iterates = _iterates(job, choice)
+    cost, reads = _work(job, choice, codes)
     (length, features), atoms, itemsize = problem.shape, problem.atoms, problem.dtype.itemsize
     task, starting = _task_bytes(job, choice, cost.task), 1.5 + 2.5 * bool(resources.workers)
     copies = sum(

@@ -152,11 +152,9 @@ class MatrixCompletion(BaseEstimator):
         self.column_offsets_, self.column_factors_ = _parts(factors.columns.mean)
         self.column_offsets_var_, self.column_factors_var_ = _parts(factors.columns.var)
         self.channel_, self.noise_var_ = factors.channel, factors.channel.noise_var
-        self.method_, self.stop_reason_, self.history_ = (
-            found.method,
-            found.stop_reason,
-            found.history,
-        )
+        self.method_ = found.method
+        self.stop_reason_ = found.stop_reason
+        self.history_ = found.history
         return self
 
     def _fitted(self) -> Completion:

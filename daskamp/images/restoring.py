@@ -63,10 +63,8 @@ class Restorer:
         used = np.add.outer(np.arange(view.shape[0]), np.arange(view.shape[1])) % 2 == 0
         used[-1], used[:, -1] = True, True
         taper = np.outer(self.taper, self.taper.repeat(channels)).astype(band.dtype)
-        total, at_corner = (
-            np.zeros((height, width * channels), band.dtype),
-            np.zeros((2, height, width)),
-        )
+        total = np.zeros((height, width * channels), band.dtype)
+        at_corner = np.zeros((2, height, width))
         for tops, lefts in zip(*(tiles(at, TILE) for at in np.nonzero(used)), strict=True):
             rows, means = centred(view[tops, lefts])
             clean, var = self._patch_posterior(rows)

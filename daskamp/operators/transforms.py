@@ -57,10 +57,8 @@ class _Subsampled(LinearOperator):
             raise InputError(
                 f"rows must be a count up to {size}, a mask of that size, or distinct indices."
             )
-        self.rows, self.signs = (
-            chosen,
-            rng.choice(np.array([-1, 1], np.int8), (size, 1)) if scramble else None,
-        )
+        self.rows = chosen
+        self.signs = rng.choice(np.array([-1, 1], np.int8), (size, 1)) if scramble else None
         super().__init__(self.kind, (len(chosen), size))
 
     def _transform(self, signals: Array, inverse: bool) -> Array:
@@ -166,11 +164,9 @@ class Wavelet(LinearOperator):
         return self._rmatmat(signal.reshape(-1, 1))
 
     def _matmat(self, x: Array) -> Array:
-        pywt, laid_out, axes = (
-            require("pywt", "wavelets"),
-            x.reshape(*self.signal_shape, -1),
-            len(self.signal_shape),
-        )
+        pywt = require("pywt", "wavelets")
+        laid_out = x.reshape(*self.signal_shape, -1)
+        axes = len(self.signal_shape)
         coarse, *details = self._bands
         bands = [{key: laid_out[at[:axes]] for key, at in level.items()} for level in details]
         return pywt.waverecn([laid_out[coarse[:axes]], *bands], **self._options).reshape(x.shape)

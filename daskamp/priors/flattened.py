@@ -19,10 +19,8 @@ class Flattened(Prior):
     base: Prior
 
     def _pieces(self, r: Array, *others: ArrayLike) -> Iterator[tuple[slice, list[Array]]]:
-        step, whole = (
-            max(_PIECE // r.shape[1], 1),
-            [np.broadcast_to(other, r.shape) for other in (r, *others)],
-        )
+        step = max(_PIECE // r.shape[1], 1)
+        whole = [np.broadcast_to(other, r.shape) for other in (r, *others)]
         for start in range(0, len(r), step):
             rows = slice(start, start + step)
             yield rows, [values[rows].reshape(1, -1) for values in whole]

@@ -128,10 +128,8 @@ def _moments(r: Any, r_var: Any, scale: Any, out: Any) -> None:
             down_ratio, down, down_var = above_zero(-seen - pull)
             total = one / (up_ratio + down_ratio)
             above, below = down_ratio * total, up_ratio * total
-            x[t], size[t] = (
-                spread * (above * up - below * down),
-                spread * (above * up + below * down),
-            )
+            x[t] = spread * (above * up - below * down)
+            size[t] = spread * (above * up + below * down)
             x_var[t] = noise[t] * (above * up_var + below * (down_var + above * (up + down) ** 2))
 
 

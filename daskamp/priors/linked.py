@@ -130,10 +130,8 @@ def depths(parents: Array) -> Array:
     """How many ancestors each atom has, by doubling the jumps."""
     depth, above = (parents >= 0).astype(int), parents
     for _ in range(len(parents).bit_length() + 1):
-        depth, above = (
-            depth + np.where(above >= 0, depth[above], 0),
-            np.where(above >= 0, above[above], -1),
-        )
+        depth = depth + np.where(above >= 0, depth[above], 0)
+        above = np.where(above >= 0, above[above], -1)
     if (above >= 0).any():
         raise InputError(f"The parents form a loop, which atom {np.argmax(above >= 0)} leads into.")
     return depth

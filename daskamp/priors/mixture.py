@@ -106,10 +106,8 @@ def _infer(
             middle, width, absent = means[j, c], variances[j, c], real(1e37 * (weights[j, c] <= 0))
             for t in range(samples):
                 precision = real(1) / (width + noise[t])
-                shrink[t], centre[t] = (
-                    noise[t] * precision,
-                    middle + width * precision * (seen[t] - middle),
-                )
+                shrink[t] = noise[t] * precision
+                centre[t] = middle + width * precision * (seen[t] - middle)
                 share[t] = abs2(seen[t] - middle) * precision
                 least[t] = min(least[t], max(share[t], absent))
         for c in range(components):

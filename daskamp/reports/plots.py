@@ -165,10 +165,8 @@ def _with_error_bars(ax: "Axes", mean: Any, var: Any, usual: float) -> None:
     shown = np.argsort(-abs(mean - usual), kind="stable")[:MOST_POINTS]
     parts = [("Mean ± 2 deviations", mean, BLUE)]
     if np.iscomplexobj(mean):
-        parts, var = (
-            [("Real ± 2 deviations", mean.real, BLUE), ("Imaginary", mean.imag, ORANGE)],
-            var / 2,
-        )
+        parts = [("Real ± 2 deviations", mean.real, BLUE), ("Imaginary", mean.imag, ORANGE)]
+        var = var / 2
     ax.axhline(usual, color=GREY, linewidth=0.8)
     for name, values, colour in parts:
         ax.errorbar(shown, values[shown], 2 * np.sqrt(var[shown]), fmt=".", color=colour,

@@ -57,10 +57,8 @@ class Worst:
     def __add__(self, other: "Worst") -> "Worst":
         surprise = np.concatenate([self.surprise, other.surprise])
         kept = self.pick(surprise, self.size)
-        rows, residuals = (
-            np.vstack([self.rows, other.rows]),
-            np.vstack([self.residuals, other.residuals]),
-        )
+        rows = np.vstack([self.rows, other.rows])
+        residuals = np.vstack([self.residuals, other.residuals])
         return Worst(self.size, surprise[kept], rows[kept], residuals[kept])
 
     @staticmethod

@@ -64,10 +64,8 @@ class Folder:
 
     def files(self) -> dict[str, dict[str, Any]]:
         """Every file below it, by relative path, with what the file system says of it."""
-        root, found = (
-            self._fs._strip_protocol(self.location),
-            self._fs.find(self.location, detail=True),
-        )
+        root = self._fs._strip_protocol(self.location)
+        found = self._fs.find(self.location, detail=True)
         return {path[len(root) + 1 :]: found[path] for path in sorted(found)}
 
     def modified(self) -> float:

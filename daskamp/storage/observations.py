@@ -238,10 +238,8 @@ def _piece(rows: Any, columns: Any, values: Array) -> Piece:
     (i, row_ids), (j, column_ids) = (
         pd.factorize(side, use_na_sentinel=False) for side in (rows, columns)
     )
-    row_ids, column_ids = (
-        ids.checked(row_ids, "row", _WIDE),
-        ids.checked(column_ids, "column", _WIDE),
-    )
+    row_ids = ids.checked(row_ids, "row", _WIDE)
+    column_ids = ids.checked(column_ids, "column", _WIDE)
     most = np.finfo(values.dtype).max ** 0.5 / 1e3  # its variance must be finite too
     if abs(values[worst := abs(values).argmax()]) > most:
         raise InputError(

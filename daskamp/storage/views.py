@@ -94,12 +94,10 @@ class Reloaded:
 
     def __init__(self, load: Callable[[], Any], like: Array) -> None:
         self._load = load
-        self.shape, self.chunks, self.dtype, self.ndim = (
-            like.shape,
-            like.shape,
-            like.dtype,
-            like.ndim,
-        )
+        self.shape = like.shape
+        self.chunks = like.shape
+        self.dtype = like.dtype
+        self.ndim = like.ndim
 
     def __getitem__(self, index: Any) -> Array:
         return self._load().array[index]

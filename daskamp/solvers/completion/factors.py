@@ -96,10 +96,8 @@ class Factors:
         mean, var = columns.mean[:, live].astype(dtype, order="C"), columns.var[:, live]
         known = Nodes.blank(len(mean), live.sum(), dtype)._replace(mean=mean, noise=columns.noise)
         cov = packed(np.eye(live.sum())) * var[:, np.tril_indices(live.sum())[0]]
-        method, local = (
-            Variational(),
-            Entries(i, j, entries.values.astype(dtype) - self.centre).in_order(),
-        )
+        method = Variational()
+        local = Entries(i, j, entries.values.astype(dtype) - self.centre).in_order()
         partners = method.broadcast(Columns(known, cov.astype(dtype, order="C")), columns.counts)
         rows, memory = Nodes.blank(len(present), live.sum(), dtype), np.zeros((1, len(i)))
         rows.blur[:] = (

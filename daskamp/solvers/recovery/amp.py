@@ -173,11 +173,9 @@ class Deflated(Gamp):
 
     def __init__(self, sensing: Sensing) -> None:
         self.direction = sensing.phi.dominant[0]
-        size, dtype, step = (
-            len(self.direction),
-            self.direction.dtype,
-            partial(_across, self.direction),
-        )
+        size = len(self.direction)
+        dtype = self.direction.dtype
+        step = partial(_across, self.direction)
         across = LinearOperator((size, size), step, step, step, dtype, step)
         super().__init__(
             replace(sensing, phi=Phi(across @ aslinearoperator(sensing.phi.given), dtype))

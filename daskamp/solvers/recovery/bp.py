@@ -56,10 +56,8 @@ class BeliefPropagation(Iterative):
         x, x_var, seen, vague = mean[columns], var[columns], y[rows], 1e-12 / var
         while True:
             term, doubt = a * x, power * x_var
-            p, p_var = (
-                self.by_row @ term,
-                self.by_row @ doubt + self.sensing.blur(squared(mean) + var),
-            )
+            p = self.by_row @ term
+            p_var = self.by_row @ doubt + self.sensing.blur(squared(mean) + var)
             others = np.maximum(p_var[rows] - doubt, _ROUNDING * p_var[rows])
             s, s_var = _message(
                 beliefs.channel.part(rows), p[rows] - term, others, term, doubt, seen

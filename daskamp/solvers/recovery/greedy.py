@@ -36,10 +36,8 @@ class Effects(Method):
         return 8 * super().tile  # each call forms the Gram matrix
 
     def _coder(self, beliefs: Beliefs) -> EffectsCoder:
-        atoms, prior = (
-            self.phi.unit_dense.T,
-            beliefs.prior.stretched(self.phi.lengths),
-        )
+        atoms = self.phi.unit_dense.T
+        prior = beliefs.prior.stretched(self.phi.lengths)
         assert prior is not None
         return EffectsCoder(
             Dictionary(np.ascontiguousarray(atoms), 0 * atoms[0], prior, beliefs.channel)

@@ -78,10 +78,8 @@ class Iterative(Method):
         for step in range(limit):
             found = steps.send(beliefs) if step else next(steps)
             new, spread = prior.posterior(found.r, found.r_var)
-            move, share = (
-                squared(new - mean),
-                1 if self.sensing.max_iter else 1 / max(step - 0.6 * limit, 1),
-            )
+            move = squared(new - mean)
+            share = 1 if self.sensing.max_iter else 1 / max(step - 0.6 * limit, 1)
             total, before = spread.sum(0) + 1e-300, var.sum(0)
             mean = np.where(moving, mean + share * (new - mean), mean)
             var = np.where(moving, var + share * (spread + (1 - share) * move - var), var)

@@ -39,10 +39,8 @@ def tuned(method: Method, rows: Array, given: Beliefs, power: float) -> Tuned:
     with np.errstate(all="ignore"):
         lessons = method.lessons(rows[:count].T, beliefs)
         for number in range(_LESSONS):
-            lesson, noise = (
-                lessons.send(beliefs) if number else next(lessons),
-                beliefs.channel.noise_var,
-            )
+            lesson = lessons.send(beliefs) if number else next(lessons)
+            noise = beliefs.channel.noise_var
             if _diverged(lesson, noise, power):
                 return Tuned(_started(given, method, power), np.inf)
             # Less noise than this would change nothing, except to slow the recursion.

@@ -153,11 +153,9 @@ class Iterate:
         if isinstance(self.channel, GaussianNoise):
             (s, s_var), statistics = self.channel.seen_output(z, p_var, y), power[None][:0]
         else:
-            channel, p, some = (
-                self.channel.part(features),
-                z + self.offset[features, None],
-                weight > 0,
-            )
+            channel = self.channel.part(features)
+            p = z + self.offset[features, None]
+            some = weight > 0
             s, s_var = channel.seen_output(p, p_var, recorded)
             statistics = channel.statistics(
                 *(part.compress(some, 1) for part in (p, p_var, recorded))

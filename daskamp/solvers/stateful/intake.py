@@ -72,10 +72,8 @@ def _take_data(basis: Array | None, state: State, k: int, i: int, rows: Array) -
 
 def take_data(grid: Grid, basis: Array | None) -> Generator[Phase, bool, Data]:
     """The state holds the samples' coordinates in the basis, unless any entry is missing."""
-    block, layout = (
-        (grid.samples.step, grid.features.step),
-        grid.layout(grid.features, grid.samples),
-    )
+    block = (grid.samples.step, grid.features.step)
+    layout = grid.layout(grid.features, grid.samples)
     sums = yield from once(Intake(partial(_take_data, basis), "data", block, {"y": layout}))
     if sums.missing and basis is not None:
         return (yield from take_data(grid, None))

@@ -69,10 +69,8 @@ class Iteration(Phase):
     def _after_sideways(self, sums: Any) -> None:
         matrix = self.now.matrix.after(sums, self.terms, self.now.damping, self._tag)
         travel = max(2 * matrix.unrest, 0.7 * self.now.travel)
-        self.now, self.diverged = (
-            replace(self.now, matrix=matrix, travel=travel),
-            not np.isfinite(matrix.unrest),
-        )
+        self.now = replace(self.now, matrix=matrix, travel=travel)
+        self.diverged = not np.isfinite(matrix.unrest)
         if not self.diverged:
             self._adopt()
 

@@ -188,10 +188,8 @@ class Unknown(Entries):
         if self.reborn is None:
             return super()._block(name, state, j, i)
         reborn, features = self.reborn[self.grid.atoms[j]], self.grid.features
-        shape, rng = (
-            (len(reborn), len(range(features.length)[features[i]])),
-            np.random.default_rng([self.seed, j, i]),
-        )
+        shape = (len(reborn), len(range(features.length)[features[i]]))
+        rng = np.random.default_rng([self.seed, j, i])
         drawn = normal(rng, shape, self.grid.dtype) / features.length**0.5
         return (
             drawn

@@ -88,10 +88,8 @@ def sketched(problem: Problem, grid: Grid, offset: Array) -> Schedule[Start]:
     gram[:-1, :-1] += draft.dictionary.channel.noise_var * _WIDTH * np.eye(problem.atoms)
     readout = np.linalg.inv(gram) @ codes.conj().T
     writes = {"nominal": grid.layout(grid.atoms, grid.features)}
-    step, flops = (
-        partial(_regress, grid, stride, mean, readout),
-        2.0 * readout.size * grid.features.step,
-    )
+    step = partial(_regress, grid, stride, mean, readout)
+    flops = 2.0 * readout.size * grid.features.step
     sums = yield from once(BlockSweep(step, (len(grid.atoms), len(grid.features)), flops, writes))
     noise_var = draft.dictionary.channel.noise_var * _WIDTH / features
     var = draft.var[:-1].mean(1) * _WIDTH / features
