@@ -9,7 +9,7 @@ from benchmarks import calibration, comparison, completion, recovery, scale, str
 from benchmarks.dictionaries import beside_spams, other_types
 from benchmarks.growth import growth
 from benchmarks.inner_loop import inner_loop
-from benchmarks.interfaces import gigabyte, interfaces
+from benchmarks.interfaces import gigabyte, interfaces, two_cores
 from benchmarks.photographs import inpainting, photographs
 
 ALL = {
@@ -46,6 +46,7 @@ ALL = {
     "many-ratings": completion.many_ratings,
     "interfaces": interfaces,
     "gigabyte": gigabyte,
+    "two-cores": two_cores,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -82,12 +83,10 @@ def sparsity_map(seeds):
     panels = figure.subplots(1, len(LEARNERS), sharey=True)
     header("Method", "Cells with 95% of the atoms, of 16")
     for axes, (name, rival) in zip(panels, LEARNERS.items(), strict=True):
-        # The last two of its first setting, at up to 200 iterations.
-        grid = (
-            [(one, min(rival.settings[1][-1], 200)) for one in rival.settings[0][-2:]]
-            if rival.settings
-            else [()]
-        )
+        # Its second length of run, which is 60 to 200 iterations.
+        grid = [
+            setting for setting in rival.grid if not setting or setting[1] == rival.settings[1][1]
+        ]
         shares = np.zeros((len(nonzeros), len(lengths)))
         for cell in np.ndindex(shares.shape):
             problem = planted.dictionary(32, 48, nonzeros[cell[0]], lengths[cell[1]], 30, seeds[0])
@@ -124,24 +123,9 @@ def against_sampling(seeds):
 
 def batches(seeds):
     """`recover`, told nothing, beside the lasso's time and OMP's error at their best settings."""
-    header(
-        "Φ",
-        "K/M",
-        "µs a signal",
-        "`lasso`",
-        "`omp`",
-        "Speed-up over `lasso`",
-        "Gain over `omp`, dB",
-    )
-    met = []
-    for features, share in (
-        (64, 0.08),
-        (64, 0.25),
-        (150, 0.08),
-        (150, 0.25),
-        (300, 0.08),
-        (300, 0.25),
-    ):
+    times, met = ("µs a signal", "`lasso`", "`omp`"), []
+    header("Φ", "K/M", *times, "Speed-up over `lasso`", "Gain over `omp`, dB", "`ep`, told")
+    for features, share in product((64, 150, 300), (0.08, 0.25)):
         length = 6_000_000 // features
         problem = planted.dictionary(features, 2 * features, share * features, length, 30, seeds[0])
         ours, lasso, omp = (
@@ -153,10 +137,17 @@ def batches(seeds):
             for name, count in (("daskamp", length), ("SPAMS `lasso`", 1000), ("SPAMS `omp`", 3000))
         )
         speed, gain = lasso[0] / ours[0], omp[1] - ours[1]
-        times = (f"{one[0]:.1f}" for one in (ours, lasso, omp))
-        row(f"{features} × {2 * features}", share, *times, f"{speed:.1f}×", f"{gain:.1f}")
+        cells = [f"{one[0]:.1f}" for one in (ours, lasso, omp)] + [f"{speed:.1f}×", f"{gain:.1f}"]
+        limit = f"{omp[1] - _least_gap(_first(problem, 1000), share / 2):.1f}" if gain < 1 else ""
+        row(f"{features} × {2 * features}", share, *cells, limit)
         met.append(speed >= 5 and gain >= 1)
     return verdict("5× the lasso's speed, and 1 dB better than OMP", all(met))
+
+
+def _least_gap(problem, rate):
+    """That of the posterior mean under the true prior and noise, which no method beats."""
+    beliefs = priors.BernoulliGaussian(rate, 0, 1), channels.GaussianNoise(problem.noise_var)
+    return _codes_gap(recover(problem.data, problem.components.T, 0, *beliefs, "ep").mean, problem)
 
 
 def one_signal(seeds):

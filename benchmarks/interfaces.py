@@ -15,6 +15,7 @@ from benchmarks import completion, planted, processes, structured
 from benchmarks.timing import header, row, verdict
 
 _SHAPE = 88, 136, 7  # features, atoms and non-zeros
+_GIGABYTE = 10**9 // (4 * _SHAPE[0])  # samples
 TYPES = np.float32, np.float64, np.complex64, np.complex128
 
 
@@ -85,19 +86,36 @@ def interfaces(seeds):
 
 def gigabyte(seeds):
     """The command also starts Python, and for `recover` writes 3 GB of codes."""
-    header("Job", "NumPy, seconds", "zarr path", "The command", "One core")
-    met = []
-    with _stored("learn", 10**9 // (4 * _SHAPE[0]), np.float32, seeds[0]) as data:
+    header("Job", "NumPy, seconds", "zarr path", "The command")
+    ratios = []
+    with _stored("learn", _GIGABYTE, np.float32, seeds[0]) as data:
         for job in "learn", "calibrate", "recover":
             (run := JOBS[job][0])(data[:4000])
-            memory, path, command = _wall(run, data), _wall(run, "data.zarr"), _command(job)
-            with dask.config.set(num_workers=1):
-                alone = _wall(run, data)
-            row(
-                f"`{job}`",
-                f"{memory:.1f}",
-                *(f"{one / memory:.2f}×" for one in (path, command, alone)),
-            )
-            met.append([max(path, command) < 1.3 * memory, alone > 1.8 * memory])
-    stored, cores = np.all(met, 0)
-    return verdict("under 1.3× from a store", stored) & verdict("1.8× on two cores", cores)
+            turns = [(_wall(run, data), _wall(run, "data.zarr"), _command(job)) for _ in range(2)]
+            memory, *stored = np.min(turns, 0)
+            ratios.append(np.array(stored) / memory)
+            row(f"`{job}`", f"{memory:.1f}", *(f"{ratio:.2f}×" for ratio in ratios[-1]))
+    return verdict("under 1.3× from a store", np.max(ratios) < 1.3)
+
+
+def two_cores(seeds):
+    """Long jobs on arrays in memory, on one thread and on two."""
+    header("Job", "One core, seconds", "Two", "Speed-up")
+    sizes = dict.fromkeys(("learn", "calibrate", "recover"), _GIGABYTE)
+    ratios = []
+    for job, size in {
+        **sizes,
+        "complete": 1_500_000,
+        "denoise": 500_000,
+        "inpaint": 400_000,
+    }.items():
+        run, times = JOBS[job][0], np.zeros((2, 2))
+        with _stored(job, size, np.float32, seeds[0]) as data:
+            run(data[:400])
+            for turn, cores in np.ndindex(times.shape):
+                with dask.config.set(num_workers=1 + cores):
+                    times[turn, cores] = _wall(run, data)
+        one, two = times.min(0)
+        ratios.append(one / two)
+        row(f"`{job}`", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}×")
+    return verdict("1.8× on two cores", min(ratios) >= 1.8)

@@ -70,12 +70,14 @@ LEARNERS = {
         "Message passing",
         lambda p: daskamp.DictionaryLearning(len(p.components)).fit(p.data).components_,
     ),
-    "SPAMS `trainDL`": Rival("Convex", _train_dl, ((0.05, 0.1, 0.2), (50, 200, 800))),
+    "SPAMS `trainDL`": Rival("Convex", _train_dl, ((0.025, 0.05, 0.1, 0.2), (50, 200, 800, 2400))),
     "scikit-learn `MiniBatchDictionaryLearning`": Rival(
-        "Convex", _mini_batch, ((0.1, 0.2), (50, 200, 600))
+        "Convex", _mini_batch, ((0.05, 0.1, 0.2, 0.4), (50, 200, 1200))
     ),
-    "SPORCO `BPDNDictLearn`": Rival("Convex", _sporco_learning, ((0.05, 0.1, 0.2), (50, 200))),
-    "K-SVD (ours)": Rival("Greedy", _k_svd, ((0.7, 1, 1.5), (15, 60))),
+    "SPORCO `BPDNDictLearn`": Rival(
+        "Convex", _sporco_learning, ((0.025, 0.05, 0.1, 0.2), (50, 200, 600))
+    ),
+    "K-SVD (ours)": Rival("Greedy", _k_svd, ((0.7, 1, 1.5, 2), (15, 60, 180))),
 }
 
 
@@ -127,7 +129,7 @@ def _gibbs(problem, sweeps):
     return textbook.gibbs(problem.data, problem.components.T, rate, problem.noise_var, sweeps)[0]
 
 
-_SIGMAS = 0.7, 1.1, 1.6
+_SIGMAS = 0.45, 0.7, 1.1, 1.6, 2.2
 CODERS = {
     "daskamp": Rival(
         "Message passing", lambda p: daskamp.recover(p.data, _columns(p)[1]).mean, (), 20_000
@@ -135,8 +137,8 @@ CODERS = {
     "SPAMS `lasso`": Rival("Convex", _lasso, (_SIGMAS,), 2000),
     "SPORCO `BPDN`": Rival("Convex", _sporco_coding, (_SIGMAS, (30, 100)), 2000),
     "spgl1": Rival("Convex", _spgl1, ((0.6, 0.8, 1),), 100),
-    "SPAMS `omp`": Rival("Greedy", _omp, ((0.8, 0.9, 1, 1.15, 1.3),), 20_000),
+    "SPAMS `omp`": Rival("Greedy", _omp, ((0.7, 0.8, 0.9, 1, 1.15, 1.3, 1.5),), 20_000),
     "Hard thresholding (ours)": Rival("Greedy", _thresholding, ((15, 40, 100),), 2000),
-    "scikit-learn `ARDRegression`": Rival("Probabilistic", _ard, ((1e4, 1e5, 1e6, 1e8),), 40),
+    "scikit-learn `ARDRegression`": Rival("Probabilistic", _ard, ((1e2, 1e3, 1e4, 1e5, 1e6),), 40),
     "Gibbs sampling (ours)": Rival("Probabilistic", _gibbs, ((24, 100, 400),), 200),
 }

@@ -162,6 +162,18 @@ def test_any_prior_is_learned_with_any_channel(prior, unknown_prior, channel, un
     assert error_db(learned.mean, x.T) < max(error_db(told.mean, x.T) + 2, -50) < -15
 
 
+@pytest.mark.parametrize("shape", [(64, 128), (64, 64), (90, 40)])
+def test_far_noisier_samples_are_not_fitted_with_confidence(shape, rng):
+    phi = rng.standard_normal(shape) / shape[0] ** 0.5
+    x = SPARSE.sample(rng, 600 * shape[1]).reshape(600, -1)
+    y = x @ phi.T + 0.005 * rng.standard_normal((600, shape[0]))
+    y[:20] += 0.15 * rng.standard_normal((20, shape[0]))
+    with pytest.warns(ConvergenceWarning):
+        found = recover(y, phi, 0, SPARSE, GaussianNoise(0.005**2))
+    assert np.sum((found.mean - x)[:20] ** 2) < found.var[:20].sum()
+    assert not found.failed[20:].any()
+
+
 def test_a_large_sample_does_not_pass_for_outliers(rng):
     phi, x = rng.standard_normal((14, 5)) / 6, 2 * np.eye(5)
     y = x @ phi.T + 0.006 * rng.standard_normal((5, 14))

@@ -9,7 +9,7 @@ import zarr
 from click.testing import CliRunner
 
 from benchmarks import planted, scores, structured
-from daskamp import DictionaryLearning, InputError, load, operators, recover
+from daskamp import ConvergenceWarning, DictionaryLearning, InputError, load, operators, recover
 from daskamp.arrays import normal
 from daskamp.cli import main
 from daskamp.priors import Chain, Gaussian, Groups, NonNegative, Tree
@@ -92,7 +92,9 @@ def test_a_structured_dictionary_is_learned(kind, dtype, rng):
 def test_recovery_gains_from_the_structure_and_learns_it(kind, name, value, rng):
     prior, problem = linked_problem(kind, rng, 600)
     data, phi = problem.data[:, :24], problem.components[:, :24].T
-    told, plain = recover(data, phi, prior=prior), recover(data, phi)
+    with pytest.warns(ConvergenceWarning):  # some have nearly as many non-zeros as measurements
+        told, plain = recover(data, phi, prior=prior), recover(data, phi)
+    assert np.count_nonzero(problem.codes[told.failed], 1).min() > 10
     errors = [np.sum((found.mean - problem.codes) ** 2) for found in (told, plain)]
     assert errors[0] < 0.6 * errors[1]
     assert getattr(told.prior, name) == pytest.approx(value, rel=0.15)

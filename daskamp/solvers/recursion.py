@@ -8,7 +8,6 @@ on its neighbours.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,11 @@ _RETRIES: tuple[dict[str, Any], ...] = (
     {"damping": (0.7, 0.5), "excess": (1.0, 1.0)},
     {"damping": (0.7, 0.5), "excess": (0.8, 2.0), "vector": False},
 )
+
+
+def crowded(freedom: Array, features: int) -> Array:
+    """Whether codes with these degrees of freedom could have fitted anything, even noise."""
+    return freedom > 0.7 * features
 
 
 def variance_correction(r_var: Array, r_noise: Array, rotated_onsager: Array | float) -> Array:
@@ -53,14 +57,8 @@ class Recursion:
     vector: bool = False
     damping: tuple[float, float] = (1.0, 0.1)  # at first, and the heaviest that swings lead to
     excess: tuple[float, float] = (0.8, 1e30)  # the least and the most of r_noise over r_var
+    passed: float = 1.0  # the share of an excess in s that is taken to be in r too
     blur: Callable[[Array, Array], Array] | None = None  # from x and x_var, if Φ is uncertain
-
-    @cached_property
-    def _passed(self) -> float:
-        """The share of an excess in s that is in r too. At full rank, r hardly depends on x."""
-        power = self.operator.power
-        rank = np.count_nonzero(power > 0.01 * power.mean()) if self.vector else 0
-        return min(max(4 * (1 - rank / self.operator.shape[1]), 0.2), 1.0)
 
     def started(
         self, y: Array, free: Array | None = None, gaps: Gaps | None = None,
@@ -107,7 +105,8 @@ class Recursion:
                 lanes = again.lanes
                 lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
                 self._distrust_wanderers(lanes)
-            better = np.flatnonzero(~lanes.stuck & (lanes.r_noise < part.lanes.r_noise))
+                sound = ~lanes.stuck & ~crowded(lanes.var_sum / lanes.r_var, len(part.y))
+            better = np.flatnonzero(sound & (lanes.r_noise < part.lanes.r_noise))
             tile.put(failed[better], again.take(better))
 
     def _distrust_wanderers(self, lanes: Lanes) -> None:
@@ -154,7 +153,7 @@ class Recursion:
             self.channel.advance_blurred(*arguments, blur)
         else:
             self.channel.advance(*arguments)
-        limits = self.tolerance, self.damping[1], *self.excess, self._passed
+        limits = self.tolerance, self.damping[1], *self.excess, self.passed
         return _follow_residuals(len(tile.x), len(tile.y), self.vector, *limits, tile.lanes.table)
 
 

@@ -21,6 +21,7 @@ from daskamp.storage.files import located, reader_of
 from daskamp.storage.folders import Folder
 from daskamp.storage.matrices import open_matrix
 from daskamp.storage.samples import Samples, working_dtype
+from daskamp.storage.sources import Cutting
 
 _AT_ONCE = 2**20  # entries
 _MOST_COLUMNS = 12  # of a table whose first three are taken without being named
@@ -48,8 +49,7 @@ class Observations:
         self, data: Any, columns: Sequence[str | int] | None = None, decimal: str | None = None,
         pairs: bool = False,
     ) -> None:  # fmt: skip
-        if decimal not in (None, ".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+        Cutting(decimal=decimal)  # which checks it
         self._named, self._needed = columns, 3 - pairs
         self.files: Sequence[Folder] = ()
         self.shape: tuple[int, int] | None = None  # of a matrix whose ids are positions

@@ -27,28 +27,17 @@ from daskamp.storage.results import (
 
 _ROOT = "zarr.json"
 _FILE_ENDINGS = ".npy", ".npz", ".mat", ".csv", ".h5", ".nc", ".parquet"
-_MEMBERS = (
-    GROUPS
-    | {"anchored", "failed", "seen", "data", "sample", "feature"}
-    | {
-        side + suffix
-        for side in ("row", "column")
-        for suffix in (
-            "",
-            "_counts",
-            "_noise",
-            "_factors",
-            "_factors_var",
-            "_offsets",
-            "_offsets_var",
-        )
-    }
-    | {
-        name + suffix
-        for name in ("components", "mean", "codes", "gains", "nominal", "coefficients")
-        for suffix in ("", "_var")
-    }
-)
+_SIDES = "row", "column"
+_WITH_VARIANCE = [
+    *("components", "mean", "codes", "gains", "nominal", "coefficients"),
+    *(f"{side}_{part}" for side in _SIDES for part in ("factors", "offsets")),
+]
+_MEMBERS = {
+    *GROUPS,
+    *("anchored", "failed", "seen", "data", "sample", "feature"),
+    *(side + suffix for side in _SIDES for suffix in ("", "_counts", "_noise")),
+    *(name + suffix for name in _WITH_VARIANCE for suffix in ("", "_var")),
+}
 
 
 def local_output(path: PathLike) -> Path:

@@ -161,7 +161,8 @@ class Gamp(Method):
         wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision)
         mean *= 1 / self.lengths
         var *= 1 / self.lengths**2
-        return Outcome(mean, var, (swinging & (not counted)) | (wrong & (not exact)))
+        failed = (swinging & (not counted)) | (wrong & (not exact))
+        return Outcome(mean, var, failed, lanes.var_sum / lanes.r_noise)
 
 
 def _across(direction: Array, y: Array) -> Array:

@@ -58,17 +58,17 @@ class Iterative(Method):
     def solve(self, y: Array, beliefs: Beliefs) -> Outcome:
         wide, given = y.astype(np.result_type(y, float), order="C"), self.sensing.damping
         first, *later = [given] if given else self.dampings[: 1 if self.sensing.max_iter else None]
-        mean, var, unrest = self._run(wide, beliefs, first)
+        mean, var, unrest, freedom = self._run(wide, beliefs, first)
         for damping in later:
             if (again := np.flatnonzero(~(unrest < 1))).size:
                 found = self._run(wide[:, again], beliefs, damping)
                 better = found[2] < np.nan_to_num(unrest[again], nan=np.inf)
-                for whole, part in zip((mean, var, unrest), found, strict=True):
+                for whole, part in zip((mean, var, unrest, freedom), found, strict=True):
                     whole[..., again[better]] = part[..., better]
-        return Outcome(mean.astype(y.dtype), var.astype(y.real.dtype), ~(unrest < 1))
+        return Outcome(mean.astype(y.dtype), var.astype(y.real.dtype), ~(unrest < 1), freedom)
 
-    def _run(self, y: Array, beliefs: Beliefs, damping: float) -> tuple[Array, Array, Array]:
-        """The mean and variance, and for each sample a measure of trouble that is under 1 if sound.
+    def _run(self, y: Array, beliefs: Beliefs, damping: float) -> tuple[Array, ...]:
+        """The mean, the variance, a measure of trouble that is under 1 if sound, and the freedom.
 
         A sample that keeps swinging gets the running average of its estimates, and their spread.
         """
@@ -94,4 +94,4 @@ class Iterative(Method):
             moving &= ~(calm & (step > 2) & (not self.sensing.max_iter)) & np.isfinite(total)
             if not moving.any():
                 break
-        return mean, var, np.maximum(misfit, swing) / 10
+        return mean, var, np.maximum(misfit, swing) / 10, np.sum(spread / found.r_var, 0)

@@ -38,6 +38,7 @@ class Outcome(NamedTuple):
     mean: Array
     var: Array
     failed: Array
+    freedom: Any = 0  # the degrees that the codes took, if the method knows them
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from daskamp.arrays import Array, energy, real_dtype, zero_filled
 from daskamp.solvers.recovery.method import Beliefs, Method, Outcome, Sensing, laid_flat
+from daskamp.solvers.recursion import crowded
 
 
 class Recovered(NamedTuple):
@@ -41,9 +42,8 @@ class Recoverer:
         failed, empty = np.empty(len(rows), bool), np.isnan(rows[:, 0])
         for start in range(0, len(rows), first.tile):
             tile = slice(start, start + first.tile)
-            mean[tile], var[tile], failed[tile] = (
-                part.T for part in self._checked(first, rows[tile].T)
-            )
+            found = self._checked(first, rows[tile].T)
+            mean[tile], var[tile], failed[tile] = found.mean.T, found.var.T, found.failed
         empty[empty] = np.isnan(rows[empty]).all(1)  # such a sample gets the prior
         var[empty], failed[empty] = np.nan, False
         for method in (kind(sensing) for kind, sensing in self.sturdier if failed.any()):
@@ -51,10 +51,13 @@ class Recoverer:
             for start in range(0, len(left), method.tile):
                 some = left[start : start + method.tile]
                 found = self._checked(method, rows[some].T)
-                # An estimate that swings is kept until a sound one comes, since it beats the prior.
-                kept = ~found.failed | np.isnan(var[some, 0])
+                # An estimate is kept until a sound one comes, since it beats the prior.
+                none = np.isnan(var[some, 0])
+                sure = found.var.sum(0) < 0.1 * energy(found.mean - mean[some].T, 0)
+                overfitted = crowded(found.freedom, rows.shape[1]) & sure & ~none
+                failed[some] = found.failed | overfitted
+                kept = ~failed[some] | none
                 mean[some[kept]], var[some[kept]] = found.mean.T[kept], found.var.T[kept]
-                failed[some] = found.failed
         if (unknown := failed | empty).any():
             prior_mean, prior_var = laid_flat(self.beliefs.prior, 1).moments(shape[1], rows.dtype)
             mean[np.isnan(var[:, 0])] = prior_mean.T
@@ -64,7 +67,7 @@ class Recoverer:
     def _checked(self, method: Method, y: Array) -> Outcome:
         """A sample that diverged has failed, and its variance is NaN."""
         with np.errstate(all="ignore"):
-            mean, var, failed = (method is self.method and self.lone) or method.solve(
+            mean, var, failed, freedom = (method is self.method and self.lone) or method.solve(
                 y, self.beliefs
             )
             sound = np.isfinite(mean.sum(0)) & np.isfinite(var.sum(0))
@@ -75,4 +78,4 @@ class Recoverer:
                 )
                 sound[failed] &= energy(zero_filled(seen - z), 0) < energy(zero_filled(seen), 0)
         mean[:, ~sound], var[:, ~sound] = 0, np.nan
-        return Outcome(mean, var, failed | ~sound)
+        return Outcome(mean, var, failed | ~sound, freedom)

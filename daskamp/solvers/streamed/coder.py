@@ -52,10 +52,12 @@ class StreamedCoder(Coder):
         self.prior, (self.basis, self.operator) = unit.prior, rotated(unit.atoms.T)
         self.outside = self.basis.shape[0] - self.basis.shape[1]
         vector = self.vector and not self.prior.is_mode
-        self.learner, self.reader = (
-            Recursion(self.operator, self.prior, dictionary.channel, *effort, vector)
-            for effort in (self.learning, self.coding)
-        )
+        parts, power = (self.operator, self.prior, dictionary.channel), self.operator.power
+        # At full rank r hardly depends on x, so an excess in s shows a prior that is not yet right.
+        rank = np.count_nonzero(power > 0.01 * power.mean()) if vector else 0
+        passed = min(max(4 * (1 - rank / len(dictionary.atoms)), 0.2), 1.0)
+        self.learner = Recursion(*parts, *self.learning, vector, passed=passed)
+        self.reader = Recursion(*parts, *self.coding, vector)
 
     def _centred(self, rows: Array) -> tuple[Array, Array]:
         """The samples to code, and the code of the offset in each."""
