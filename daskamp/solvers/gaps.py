@@ -1,4 +1,4 @@
-"""Missing entries under the rotation of unitary AMP, which mixes the features.
+"""Missing entries under the rotation that makes Φ's rows orthogonal, which mixes the features.
 
 Each step replaces a sample by a whole one with more white noise, which tells the same of Φx. That
 is expectation propagation between the rotated recursion and the entries that were seen.

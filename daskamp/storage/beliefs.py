@@ -93,4 +93,7 @@ def read_beliefs(result: Result) -> tuple[Prior, Channel]:
 
 
 def read_channel(result: Result) -> Any:
-    return _built(**result.attrs["channel"])
+    attrs = result.attrs
+    learned = ["var"] * attrs["noise_learned"]
+    white = {"kind": "GaussianNoise", "learned": learned, "var": attrs["noise_var"]}
+    return _built(**attrs.get("channel", white))

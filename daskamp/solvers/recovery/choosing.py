@@ -59,7 +59,7 @@ def _uneven(sensing: Sensing) -> bool:
 def _specialist(
     sensing: Sensing, beliefs: Beliefs, length: int, affordable: bool
 ) -> type[Method] | None:
-    """The method that this Φ calls for, if unitary AMP or GAMP would not be the best."""
+    """The method that this Φ calls for, if a rotation or GAMP would not be the best."""
     phi, lengths = sensing.phi, sensing.phi.lengths
     if not (
         phi.explicit

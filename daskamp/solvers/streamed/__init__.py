@@ -1,4 +1,4 @@
-"""Streamed: unitary AMP from scratch on every tile, with no state kept for any sample."""
+"""Streamed: vector AMP from scratch on every tile, with no state kept for any sample."""
 
 from daskamp.solvers.streamed.coder import StreamedCoder
 from daskamp.solvers.streamed.schedule import streamed
