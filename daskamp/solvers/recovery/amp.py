@@ -28,7 +28,7 @@ from daskamp.solvers.recovery.method import (
 from daskamp.solvers.recursion import Recursion, variance_correction
 from daskamp.solvers.tile import Tile
 
-_TOLERANCE = 0.15  # and twice that for vector AMP, whose answer is half a step further on
+_TOLERANCE = {False: 0.15, True: 0.45}  # for vector AMP, which ends half a step further on
 # A short sample that is still moving is stuck; a long one may be in a bottleneck.
 _STEPS = 200, 1000
 _SHORT = 1024  # atoms, up to which laying a sample flat costs more than it saves
@@ -73,7 +73,7 @@ class Gamp(Method):
 
     def _recursion(self, beliefs: Beliefs, samples: int) -> Recursion:
         (prior, channel), sensing, first = beliefs, self.sensing, float(self.first_damping)
-        settings: Any = {"tolerance": _TOLERANCE * (1 + self.orthogonal), "vector": self.orthogonal}
+        settings: Any = {"tolerance": _TOLERANCE[self.orthogonal], "vector": self.orthogonal}
         heaviest = min(first, 0.1)
         if prior.is_mode:
             # It is wanted exactly. Its threshold follows the measured noise, or for the lasso the
@@ -153,10 +153,13 @@ class Gamp(Method):
         lanes, exact, counted = tile.lanes, beliefs.prior.is_mode, bool(self.sensing.max_iter)
         if not (self.sensing.damping or counted or exact):
             recursion.retry(tile)
-        mean, var = recursion.prior.posterior(recursion.observed(tile), lanes.r_noise)
+        # Vector AMP's prediction is exact, so a measurement within chance of it only adds error.
+        chance = (1 + 4 * (2 / len(tile.y)) ** 0.5) * recursion.vector
+        r_noise = np.where(lanes.r_noise < chance * lanes.r_var, lanes.r_var, lanes.r_noise)
+        mean, var = recursion.prior.posterior(recursion.observed(tile), r_noise)
         # That last, undamped step would undo what damping saved of a sample that still moves.
         mean = np.where(lanes.damping > 0, tile.x, mean) if recursion.vector else tile.x
-        var *= variance_correction(lanes.r_var, lanes.r_noise, self.orthogonal * lanes.onsager)
+        var *= variance_correction(lanes.r_var, r_noise, self.orthogonal * lanes.onsager)
         swinging = (lanes.damping > 0) & ~(lanes.move < lanes.var_sum + lanes.r_noise)
         wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision)
         mean *= 1 / self.lengths
