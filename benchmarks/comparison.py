@@ -124,20 +124,31 @@ def against_sampling(seeds):
 def batches(seeds):
     """`recover`, told nothing, beside the lasso's time and OMP's error at their best settings."""
     times, met = ("µs a signal", "`lasso`", "`omp`"), []
-    header("Φ", "K/M", *times, "Speed-up over `lasso`", "Gain over `omp`, dB", "`ep`, told")
+    header(
+        "Φ",
+        "K/M",
+        *times,
+        "Speed-up over `lasso`",
+        "At 0.5 dB worse",
+        "Gain over `omp`, dB",
+        "`ep`, told",
+    )
     for features, share in product((64, 150, 300), (0.08, 0.25)):
         length = 6_000_000 // features
         problem = planted.dictionary(features, 2 * features, share * features, length, 30, seeds[0])
-        ours, lasso, omp = (
+        fronts = [
             _front(
                 CODERS[name]._replace(signals=count),
                 _first(problem, count),
                 lambda x, p: _codes_gap(x, p, 1000),
-            )[-1]
+            )
             for name, count in (("daskamp", length), ("SPAMS `lasso`", 1000), ("SPAMS `omp`", 3000))
-        )
+        ]
+        ours, lasso, omp = (front[-1] for front in fronts)
+        hasty = next(point for point in fronts[1] if point[1] < lasso[1] + 0.5)
         speed, gain = lasso[0] / ours[0], omp[1] - ours[1]
-        cells = [f"{one[0]:.1f}" for one in (ours, lasso, omp)] + [f"{speed:.1f}×", f"{gain:.1f}"]
+        cells = [f"{one[0]:.1f}" for one in (ours, lasso, omp)]
+        cells += [f"{speed:.1f}×", f"{hasty[0] / ours[0]:.1f}×", f"{gain:.1f}"]
         limit = f"{omp[1] - _least_gap(_first(problem, 1000), share / 2):.1f}" if gain < 1 else ""
         row(f"{features} × {2 * features}", share, *cells, limit)
         met.append(speed >= 5 and gain >= 1)

@@ -31,20 +31,27 @@ def _cost(job, argument):
     return np.array([seconds, peak])
 
 
+def _step_size(features, atoms, *_):
+    """The entries of Φ after its rotation, by which every step multiplies."""
+    return min(features, atoms) * atoms
+
+
 def growth(seeds):
     header("Job", "Ten times the", "Seconds", "Then: time", "Memory")
     ratios = []
 
-    def measure(name, axis, job, usual, large):
+    def measure(name, axis, job, usual, large, arithmetic=10):
         job(usual)  # compiles
         before = _cost(job, usual)
-        ratios.append(_cost(job, large) / before)
-        row(f"`{name}`", axis, f"{before[0]:.2f}", *(f"{ratio:.1f}×" for ratio in ratios[-1]))
+        grown = _cost(job, large) / before
+        ratios.append(grown / [arithmetic, 10])
+        row(f"`{name}`", axis, f"{before[0]:.2f}", *(f"{ratio:.1f}×" for ratio in grown))
 
     for axis, shapes in _SHAPES.items():
         problems = [planted.calibration(*shape, 30, -10, seeds[0]) for shape in shapes]
+        arithmetic = max(_step_size(*shapes[1]) / _step_size(*shapes[0]), 10)
         for name, job in _JOBS.items():
-            measure(name, axis, job, *problems)
+            measure(name, axis, job, *problems, arithmetic)
     photograph = np.tile(skimage.data.camera(), (3, 3)).astype(np.float32)
     noisy = photograph + np.random.default_rng(seeds[0]).normal(0, 15, photograph.shape)
     for job, image in (
@@ -52,4 +59,4 @@ def growth(seeds):
         (daskamp.images.inpaint, structured.with_gaps(photograph, 0.5)),
     ):
         measure(job.__name__, "pixels", job, image[:400, :400], image[:1265, :1265])
-    return verdict("under 12× the time and the memory", np.max(ratios) < 12)
+    return verdict("within 1.2× of the arithmetic, and 12× the memory", np.max(ratios) < 1.2)

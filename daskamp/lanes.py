@@ -39,6 +39,11 @@ class Lanes:
         """The factor from a code's posterior variance to how far it gives way to a change in Φ."""
         return (1 + self.lean) * self.r_var / self.r_noise
 
+    @property
+    def freedom(self) -> Array:
+        """The degrees of it that each sample's codes take: about their number of non-zeros."""
+        return self.var_sum / self.r_noise
+
     @classmethod
     def zeros(cls, samples: int, dtype: DTypeLike) -> "Lanes":
         return cls(np.zeros((15, samples), dtype))

@@ -30,9 +30,9 @@ _RETRIES: tuple[dict[str, Any], ...] = (
 )
 
 
-def crowded(freedom: Array, features: int) -> Array:
-    """Whether codes with these degrees of freedom could have fitted anything, even noise."""
-    return freedom > 0.7 * features
+def overfitted(freedom: Array, before: Array, features: int) -> Array:
+    """Whether a second answer fits only by taking enough degrees of freedom to fit even noise."""
+    return freedom > np.fmax(0.7 * features, 1.3 * before)
 
 
 def variance_correction(r_var: Array, r_noise: Array, rotated_onsager: Array | float) -> Array:
@@ -105,7 +105,7 @@ class Recursion:
                 lanes = again.lanes
                 lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
                 self._distrust_wanderers(lanes)
-                sound = ~lanes.stuck & ~crowded(lanes.var_sum / lanes.r_var, len(part.y))
+                sound = ~lanes.stuck & ~overfitted(lanes.freedom, part.lanes.freedom, len(part.y))
             better = np.flatnonzero(sound & (lanes.r_noise < part.lanes.r_noise))
             tile.put(failed[better], again.take(better))
 

@@ -133,7 +133,7 @@ class Gamp(Method):
                 self._channel_statistics(given, beliefs, part, p, p_var),
                 middle(lanes.r_noise),
                 lowest(power) * middle(lanes.x_var),
-                middle(lanes.var_sum / lanes.r_noise) / len(tile.x),
+                middle(lanes.freedom) / len(tile.x),
                 not lanes.damping.any(),
                 partial(self._finished, tile),
             )
@@ -165,7 +165,7 @@ class Gamp(Method):
         mean *= 1 / self.lengths
         var *= 1 / self.lengths**2
         failed = (swinging & (not counted)) | (wrong & (not exact))
-        return Outcome(mean, var, failed, lanes.var_sum / lanes.r_noise)
+        return Outcome(mean, var, failed, lanes.freedom)
 
 
 def _across(direction: Array, y: Array) -> Array:

@@ -17,7 +17,7 @@ METHODS: dict[str, type[Method]] = {
     for kind in (Gamp, Unitary, VectorAmp, Effects, BeliefPropagation, ExpectationPropagation)
 }
 STEADY = 0.15  # the damping of last resort
-_CHEAP_ROTATION = 220  # rows
+_CHEAP_ROTATION = 128  # rows
 _SPARSE = 24  # non-zeros a column, below which AMP's averages fail
 _COHERENT, _REPEATING = 0.75, 0.95  # the |cos| between two columns
 _EP_BUDGET = 1e11  # flops of one step on all the samples, which makes about a minute in all

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskamp.arrays import Array, energy, real_dtype, zero_filled
 from daskamp.solvers.recovery.method import Beliefs, Method, Outcome, Sensing, laid_flat
-from daskamp.solvers.recursion import crowded
+from daskamp.solvers.recursion import overfitted
 
 
 class Recovered(NamedTuple):
@@ -40,10 +40,12 @@ class Recoverer:
         shape = len(rows), first.phi.shape[1]
         mean, var = np.empty(shape, rows.dtype), np.empty(shape, real_dtype(rows.dtype))
         failed, empty = np.empty(len(rows), bool), np.isnan(rows[:, 0])
+        freedom = np.empty(len(rows))
         for start in range(0, len(rows), first.tile):
             tile = slice(start, start + first.tile)
             found = self._checked(first, rows[tile].T)
             mean[tile], var[tile], failed[tile] = found.mean.T, found.var.T, found.failed
+            freedom[tile] = found.freedom
         empty[empty] = np.isnan(rows[empty]).all(1)  # such a sample gets the prior
         var[empty], failed[empty] = np.nan, False
         for method in (kind(sensing) for kind, sensing in self.sturdier if failed.any()):
@@ -54,8 +56,8 @@ class Recoverer:
                 # An estimate is kept until a sound one comes, since it beats the prior.
                 none = np.isnan(var[some, 0])
                 sure = found.var.sum(0) < 0.1 * energy(found.mean - mean[some].T, 0)
-                overfitted = crowded(found.freedom, rows.shape[1]) & sure & ~none
-                failed[some] = found.failed | overfitted
+                loose = overfitted(found.freedom, freedom[some], rows.shape[1])
+                failed[some] = found.failed | (loose & sure & ~none)
                 kept = ~failed[some] | none
                 mean[some[kept]], var[some[kept]] = found.mean.T[kept], found.var.T[kept]
         if (unknown := failed | empty).any():
