@@ -46,7 +46,7 @@ def _front(rival, problem, gap):
 
 
 def comparison(seeds):
-    figure, best = Figure(figsize=(12, 4.8), layout="constrained"), []
+    figure, best = Figure(figsize=(12, 5.4), layout="constrained"), []
     tasks = [
         ("Learning 72 atoms", LEARNERS, (40, 72, 5, 8000), _atoms_gap, "Seconds"),
         ("Coding at 100 × 220", CODERS, (100, 220, 14, 20_000), _codes_gap, "µs a signal"),
@@ -70,7 +70,7 @@ def comparison(seeds):
             gaps[name] = errors[-1]
         axes.set(title=title, xlabel=unit, ylabel="Error over an oracle's, dB")
         axes.grid(alpha=0.3)
-        axes.legend(fontsize=8)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3, fontsize="small")
         best.append(gaps["daskamp"] < min(gaps.values()) + 0.5)
     figure.savefig(DOCS / "comparison.png", dpi=80)
     return verdict("no method is 0.5 dB more accurate", all(best))

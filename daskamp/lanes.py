@@ -41,7 +41,7 @@ class Lanes:
 
     @property
     def freedom(self) -> Array:
-        """The degrees of it that each sample's codes take: about their number of non-zeros."""
+        """The degrees of freedom that each sample's codes take: about their non-zeros."""
         return self.var_sum / self.r_noise
 
     @classmethod

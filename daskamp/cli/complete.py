@@ -25,11 +25,7 @@ from daskamp.errors import InputError
 @click.option("--rank", type=COUNT, help="The number of factors. By default it is learned.")
 @click.option("--method", default="auto", help="auto (the default), amp or variational.")
 @click.option("--channel", type=click.Choice(["gaussian", "outliers"]), help="The kind of noise.")
-@click.option(
-    "--noise-var",
-    type=POSITIVE,
-    help="The noise's variance, if it is known.",
-)
+@click.option("--noise-var", type=POSITIVE, help="The noise's variance, if it is known.")
 @click.option("--max-iter", type=COUNT, help="The most sweeps in any one phase.")
 @click.option(
     "--columns",

@@ -28,7 +28,7 @@ from daskamp.solvers.recovery.method import (
 from daskamp.solvers.recursion import Recursion, variance_correction
 from daskamp.solvers.tile import Tile
 
-_TOLERANCE = {False: 0.15, True: 0.45}  # for vector AMP, which ends half a step further on
+_TOLERANCE, _VECTOR_TOLERANCE = 0.15, 0.45  # vector AMP ends half a step further on
 # A short sample that is still moving is stuck; a long one may be in a bottleneck.
 _STEPS = 200, 1000
 _SHORT = 1024  # atoms, up to which laying a sample flat costs more than it saves
@@ -73,8 +73,8 @@ class Gamp(Method):
 
     def _recursion(self, beliefs: Beliefs, samples: int) -> Recursion:
         (prior, channel), sensing, first = beliefs, self.sensing, float(self.first_damping)
-        settings: Any = {"tolerance": _TOLERANCE[self.orthogonal], "vector": self.orthogonal}
-        heaviest = min(first, 0.1)
+        tolerance, heaviest = _VECTOR_TOLERANCE if self.orthogonal else _TOLERANCE, min(first, 0.1)
+        settings: Any = {"tolerance": tolerance, "vector": self.orthogonal}
         if prior.is_mode:
             # It is wanted exactly. Its threshold follows the measured noise, or for the lasso the
             # predicted. It has no fixed point until its support is right, which braking delays.
@@ -83,12 +83,12 @@ class Gamp(Method):
         if sensing.max_iter:
             settings["tolerance"] = 0.0
         prior = laid_flat(prior, samples) if len(self.lengths) > _SHORT else prior
+        steps = min(max(2 * len(self.lengths) - 100, _STEPS[0]), _STEPS[1])
         return Recursion(
             self.operator,
             Scaled(prior, self.lengths[:, 0]),
             channel,
-            sensing.max_iter
-            or int(min(max(2 * len(self.lengths) - 100, _STEPS[0]), _STEPS[1]) / first),
+            sensing.max_iter or int(steps / first),
             damping=(first, first if sensing.damping else heaviest),
             blur=None if sensing.phi_var is None else self._blur,
             **settings,

@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     mean: Array
     var: Array
     failed: Array
-    freedom: Any = 0  # the degrees that the codes took, if the method knows them
+    freedom: Any = 0  # as in `Lanes`, if the method knows them
 
 
 @dataclass(frozen=True)

@@ -69,9 +69,8 @@ class Recoverer:
     def _checked(self, method: Method, y: Array) -> Outcome:
         """A sample that diverged has failed, and its variance is NaN."""
         with np.errstate(all="ignore"):
-            mean, var, failed, freedom = (method is self.method and self.lone) or method.solve(
-                y, self.beliefs
-            )
+            solved = self.lone if method is self.method else None
+            mean, var, failed, freedom = solved or method.solve(y, self.beliefs)
             sound = np.isfinite(mean.sum(0)) & np.isfinite(var.sum(0))
             if failed.any():
                 codes, seen = mean[:, failed] * method.phi.lengths[:, None], y[:, failed]
@@ -79,5 +78,6 @@ class Recoverer:
                     np.ascontiguousarray(codes), z := np.empty(seen.shape, y.dtype)
                 )
                 sound[failed] &= energy(zero_filled(seen - z), 0) < energy(zero_filled(seen), 0)
-        mean[:, ~sound], var[:, ~sound] = 0, np.nan
+        if not sound.all():
+            mean, var = np.where(sound, mean, 0), np.where(sound, var, np.nan)
         return Outcome(mean, var, failed | ~sound, freedom)

@@ -10,10 +10,7 @@ from daskamp.operators import Operator, rotated
 from daskamp.operators.general import Products
 from daskamp.solvers.gaps import Gaps, rotate
 from daskamp.solvers.recovery.amp import Gamp
-from daskamp.solvers.recovery.method import (
-    Beliefs,
-    Sensing,
-)
+from daskamp.solvers.recovery.method import Beliefs, Sensing
 from daskamp.solvers.tile import Tile
 
 
@@ -68,6 +65,5 @@ class VectorAmp(Gamp):
         """By one factor: one for each column would spoil the rows."""
         (features, atoms), real = self.phi.shape, real_dtype(self.phi.dtype)
         lengths = np.full(atoms, (self.phi.row_power * features / atoms) ** 0.5, real)
-        return lengths, Products(
-            self.phi, 1 / lengths[:, None], np.full(features, atoms / features)
-        )
+        power = np.full(features, atoms / features)
+        return lengths, Products(self.phi, 1 / lengths[:, None], power)
