@@ -102,13 +102,9 @@ def two_cores(seeds):
     """Long jobs on arrays in memory, on one thread and on two."""
     header("Job", "One core, seconds", "Two", "Speed-up")
     sizes = dict.fromkeys(("learn", "calibrate", "recover"), _GIGABYTE)
+    sizes |= {"complete": 1_500_000, "denoise": 500_000, "inpaint": 400_000}
     ratios = []
-    for job, size in {
-        **sizes,
-        "complete": 1_500_000,
-        "denoise": 500_000,
-        "inpaint": 400_000,
-    }.items():
+    for job, size in sizes.items():
         run, times = JOBS[job][0], np.zeros((2, 2))
         with _stored(job, size, np.float32, seeds[0]) as data:
             run(data[:400])

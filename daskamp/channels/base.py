@@ -80,9 +80,8 @@ class Channel(Parametric, ABC):
     def advance(self, y: Array, z: Array, s: Array, power: Array, lanes: Lanes) -> None:
         """Move s, in place, towards the output at p = z - power · onsager · s.
 
-        The variance of p is power · x_var.
-
-        Fills `lanes.s_precision` and `lanes.s_energy`. Override it only to fuse the passes.
+        The variance of p is power · x_var. Fills `lanes.s_precision` and `lanes.s_energy`.
+        Override it only to fuse the passes.
         """
         self.advance_blurred(y, z, s, power, lanes, 0)
 

@@ -134,9 +134,11 @@ def _job(data: str, cutting: Any, seed: int, pilots: str | None = None, **settin
         )
     if "nominal" in given and given & {"atom_prior", "base", "dict_init"}:
         raise InputError("--atom-prior, --base and --dict-init do not go with --nominal.")
-    with suppress(TypeError, ValueError):
-        settings["nominal_var"] = float(settings.get("nominal_var"))  # type: ignore[arg-type]
-    settings["structure"] = settings.get("structure") or "entries"
+    if "nominal_var" in given:
+        with suppress(ValueError):  # it is a path
+            settings["nominal_var"] = float(settings["nominal_var"])
+    if "structure" not in given:
+        settings["structure"] = "entries"
     axis = 0 if cutting.window else cutting.sample_axis
     model = SimpleNamespace(**settings, sample_axis=axis, random_state=seed)
     job_of = calibration_job if "nominal" in given else learning_job

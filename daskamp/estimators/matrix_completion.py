@@ -107,8 +107,8 @@ class MatrixCompletion(BaseEstimator):
         With `noise=False`, the variance is that of the underlying value alone.
         """
         found = self._fitted()
-        (mean, var), level = rating.at(found, rows, columns)
-        return Posterior(mean, var + level * found.factors.channel.noise_var if noise else var)
+        clean, level = rating.at(found, rows, columns)
+        return rating.with_noise(found, clean, level) if noise else clean
 
     def denoise(self) -> Posterior:
         """The whole matrix without its noise, in the order of `row_ids_` and `column_ids_`."""

@@ -47,6 +47,11 @@ def at(found: Completion, rows: Any, columns: Any) -> tuple[Posterior, Array]:
     return Posterior(mean.reshape(shape)[()], var.reshape(shape)[()]), level.reshape(shape)[()]
 
 
+def with_noise(found: Completion, clean: Posterior, level: Array) -> Posterior:
+    """From what `at` gives, the posterior of a new observation."""
+    return Posterior(clean.mean, clean.var + level * found.factors.channel.noise_var)
+
+
 def outlier_probability(found: Completion, rows: Any, columns: Any, values: Any) -> Array:
     if not isinstance(channel := found.factors.channel, Outliers):
         raise InputError("Only a model with channel=daskamp.channels.Outliers() has outliers.")
@@ -90,10 +95,9 @@ def labelled(found: Completion, data: Observations) -> Iterator[tuple[Array, Arr
 
 def predictions(found: Completion, pairs: Any) -> Iterator[pd.DataFrame]:
     for rows, columns, _ in labelled(found, pairs):
-        (mean, var), level = at(found, rows, columns)
-        noisy = var + level * found.factors.channel.noise_var
-        errors = {"sd": var**0.5, "sd_with_noise": noisy**0.5}
-        yield pd.DataFrame({"row": rows, "column": columns, "prediction": mean, **errors})
+        clean, level = at(found, rows, columns)
+        errors = {"sd": clean.var**0.5, "sd_with_noise": with_noise(found, clean, level).var ** 0.5}
+        yield pd.DataFrame({"row": rows, "column": columns, "prediction": clean.mean, **errors})
 
 
 def outliers(found: Completion, data: Observations) -> Iterator[pd.DataFrame]:

@@ -96,13 +96,14 @@ class Gamp(Method):
 
     def _started(self, y: Array, beliefs: Beliefs) -> Tile:
         mean, var = laid_flat(beliefs.prior, 1).moments(len(self.lengths), y.dtype)
-        mean, least = (mean * self.lengths).astype(y.dtype), np.mean(var * self.lengths**2)
+        mean = (mean * self.lengths).astype(y.dtype)
         seen, gaps = self._seen(y)
-        # Each sample tells its own size. Started too small, a large one would pass for outliers.
         start: Any = None
         if not (isinstance(channel := beliefs.channel, GaussianNoise) or beliefs.prior.is_mode):
-            tells = channel.shifts and not (isinstance(channel, Additive) or self.sensing.max_iter)
-            start = np.maximum(least, tells * energy(zero_filled(y), 0) / len(mean) / seen_share(y))
+            start = np.mean(var * self.lengths**2)
+            if channel.shifts and not (isinstance(channel, Additive) or self.sensing.max_iter):
+                # Started smaller than it is, a large sample would pass for outliers.
+                start = np.maximum(start, energy(zero_filled(y), 0) / len(mean) / seen_share(y))
         return self._recursion(beliefs, y.shape[1]).started(seen, None, gaps, mean, start)
 
     def _channel_statistics(
