@@ -42,16 +42,20 @@ def _vectorisable_exp(value: Any) -> Any:
     real: Any = np.float32 if single else np.float64
     whole: Any = np.int32 if single else np.int64
     limit, degree = (real(50), 6) if single else (real(300), 12)
-    mantissa, bias = whole(np.finfo(real).nmant), whole(np.finfo(real).maxexp - 1)
+    mantissa, bias = int(np.finfo(real).nmant), np.finfo(real).maxexp - 1
     log2_e = real(math.log2(math.e))
+    # Adding this leaves the exponent in the lowest bits. AVX2 cannot convert doubles to integers.
+    shifter = real(2**mantissa + bias)
     series = tuple(real(math.log(2) ** k / math.factorial(k)) for k in range(degree, -1, -1))
 
     def implementation(value: Any) -> Any:
         power = min(max(value, -limit), limit) * log2_e
         nearest = np.rint(power)
-        fraction, total = power - nearest, real(0)
-        for k in range(degree + 1):
-            total = total * fraction + series[k]
-        return total * whole((whole(nearest) + bias) << mantissa).view(real)
+        fraction, even, odd = power - nearest, series[0], real(0)
+        square = fraction * fraction
+        for k in range(1, degree, 2):  # two short chains run side by side
+            even, odd = even * square + series[k + 1], odd * square + series[k]
+        scale = whole(real(nearest + shifter).view(whole) << mantissa).view(real)
+        return (even + fraction * odd) * scale
 
     return implementation

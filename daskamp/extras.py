@@ -1,6 +1,7 @@
-"""Imports of optional dependencies."""
+"""Imports of dependencies that are optional, or slow to load."""
 
 import json
+import sys
 from importlib import import_module
 from importlib.metadata import distribution
 from typing import Any
@@ -27,6 +28,11 @@ def _requirement(origin: dict[str, Any], extra: str) -> str:
         url = url.replace("file:///", "file://localhost/")
         url = f"{source['vcs']}+{url}@{source['commit_id']}"
     return f'"daskamp[{extra}] @ {url}"'
+
+
+def is_instance(value: Any, module: str, kind: str) -> bool:
+    """Without importing the module: if nobody has, the value cannot be one of its."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def require(module: str, extra: str) -> Any:

@@ -59,7 +59,8 @@ class Arranged:
         numberings, dtype = (_Numbering("row"), _Numbering("column")), np.dtype(np.float32)
         self.digest = 0  # of the entries, in whatever order and pieces they come
         progress.stage("reading", None, "entries")
-        for piece, digest in threaded_map(lambda piece: (piece, _digest(piece)), data):
+        pieces = data.pieces(threaded_map)
+        for piece, digest in threaded_map(lambda piece: (piece, _digest(piece)), pieces):
             rows = numberings[0](piece.row_ids, piece.rows)
             columns = numberings[1](piece.column_ids, piece.columns)
             spill.add(("piece", self._pieces), (rows, columns, piece.values))

@@ -6,7 +6,6 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
@@ -81,7 +80,7 @@ def _on_rows(step: Callable[[Array], Any], _: int, __: int, rows: Array) -> Any:
 
 def total(sweep: Sweep, data: Samples, tick: Tick | None = None, watch: Watch | None = None) -> Any:
     """The sum of a sweep's step over its rows."""
-    samples = data if sweep.rows is None else Samples(sweep.rows, name="batch")
+    samples = data if sweep.rows is None else Samples.trusted(sweep.rows)
     reading = Reading.in_rows(samples, sweep.flops)
     # A small batch would spend longer on its way to a cluster than on this machine's cores.
     local = sweep.rows is not None and len(sweep.rows) * sweep.flops < LEAST_TASKS * TASK_FLOPS
@@ -179,7 +178,7 @@ def mapped(
     source = samples.lazy(reading.block)
     results = source.map_blocks(_apply, delayed(step, traverse=False), meta=empty[0])
     return tuple(
-        da.map_blocks(_output, results, index, chunks=(source.chunks[0], like.shape[1:]), meta=like)
+        results.map_blocks(_output, index, chunks=(source.chunks[0], like.shape[1:]), meta=like)
         for index, like in enumerate(empty)
     )
 

@@ -10,6 +10,7 @@ from daskamp.arrays import Array
 from daskamp.errors import InputError
 from daskamp.solvers.contract import Layout
 from daskamp.storage.folders import Folder
+from daskamp.storage.writing import write_chunk
 
 
 def _filler(dtype: Any) -> Any:
@@ -52,7 +53,7 @@ class Blocks:
         self.array = create(folder, *layout, dimensions, compressed)
 
     def put(self, row: int, column: int, block: Array) -> None:
-        self.array[self.layout.region(row, column)] = block
+        write_chunk(self.array, self.layout.region(row, column), block)
 
     def get(self, row: int, column: int) -> Array:
         chunk = self.folder / f"c/{row}/{column}"
@@ -83,7 +84,7 @@ class Flags(Blocks):
         self.array = create(folder, (length,), (rows,), np.float32, (dimension,), compressed=True)
 
     def put(self, row: int, column: int, block: Array) -> None:
-        self.array[row * self._rows : (row + 1) * self._rows] = block[:, 0]
+        write_chunk(self.array, slice(row * self._rows, (row + 1) * self._rows), block[:, 0])
 
     def holds(self, row: int, column: int) -> bool:
         try:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import zarr
 
+from daskamp.extras import is_instance
 from daskamp.storage.folders import Folder
 from daskamp.storage.results import Result, put
 
@@ -32,9 +33,9 @@ def axes_of(array: Any) -> tuple[Axis, ...]:
 
 def dressed(values: Any, like: Any, axes: tuple[Axis, Axis]) -> Any:
     """A result in the form of the input `like`, if that was an xarray array or a pandas table."""
-    if isinstance(like, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if is_instance(like, "pandas", "DataFrame"):
         return sys.modules["pandas"].DataFrame(values, *(axis.index for axis in axes), copy=False)
-    if not isinstance(like, getattr(sys.modules.get("xarray"), "DataArray", ())):
+    if not is_instance(like, "xarray", "DataArray"):
         return values
     return labelled(values, axes)
 

@@ -1,8 +1,7 @@
 """Observed entries from a table, a file or a matrix, a piece at a time."""
 
 import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import fsspec
@@ -15,6 +14,7 @@ import scipy.sparse
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
+from daskamp.extras import is_instance
 from daskamp.storage import ids
 from daskamp.storage.delimited import Delimited
 from daskamp.storage.files import located, reader_of
@@ -70,8 +70,8 @@ class Observations:
             self._chosen = self._choose(list(names))
 
     def _open(self, data: Any, decimal: str | None) -> Any:
-        frames = sys.modules.get("dask.dataframe", pd).DataFrame
-        if isinstance(data, pd.DataFrame | frames) or scipy.sparse.issparse(data):
+        frame = isinstance(data, pd.DataFrame) or is_instance(data, "dask.dataframe", "DataFrame")
+        if frame or scipy.sparse.issparse(data):
             return data
         if isinstance(data, pa.Table):
             return data.to_pandas()
@@ -123,7 +123,10 @@ class Observations:
         return list(range(first, first + self._needed))
 
     def __iter__(self) -> Iterator[Piece]:
-        """Missing values are left out."""
+        return self.pieces(map)
+
+    def pieces(self, mapper: Callable[..., Iterator[Any]]) -> Iterator[Piece]:
+        """Missing values are left out. `mapper` works as `map` does, perhaps on threads."""
         source, empty = self._source, True
         if isinstance(source, Samples):
             parts = _of_array(source)
@@ -131,13 +134,9 @@ class Observations:
             parts = _of_sparse(source.tocoo())
         else:
             parts = self._of_text() if self.from_text else self._of_frames()
-        for rows, columns, *given in parts:
-            values = given[0] if given else np.zeros(len(rows))
-            if (missing := np.isnan(values)).any():
-                rows, columns, values = rows[~missing], columns[~missing], values[~missing]
-            if len(values):
-                empty = False
-                yield _piece(rows, columns, values)
+        for piece in filter(None, mapper(_piece, parts)):
+            empty = False
+            yield piece
         if empty:
             raise InputError("The data hold no observed entries.")
 
@@ -234,7 +233,13 @@ def _labels(samples: Samples) -> list[Any]:
     ]
 
 
-def _piece(rows: Any, columns: Any, values: Array) -> Piece:
+def _piece(part: Sequence[Any]) -> Piece | None:
+    rows, columns, *given = part
+    values = given[0] if given else np.zeros(len(rows))
+    if (missing := np.isnan(values)).any():
+        rows, columns, values = rows[~missing], columns[~missing], values[~missing]
+    if not len(values):
+        return None
     (i, row_ids), (j, column_ids) = (
         pd.factorize(side, use_na_sentinel=False) for side in (rows, columns)
     )

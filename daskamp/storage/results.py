@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import zarr
 
@@ -102,6 +101,8 @@ class Result:
         """NumPy, or lazy dask if it is large."""
         array = self.whole(name)
         if array.nbytes > MOST_LOADED and array.nchunks > 1:
+            import dask.array as da
+
             return da.from_array(array, array.chunks, name=False)
         values = np.empty(array.shape, array.dtype)
         for index in np.ndindex(array.cdata_shape):

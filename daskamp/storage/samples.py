@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
+from daskamp.extras import is_instance
 from daskamp.solvers.contract import ALL
 from daskamp.storage.folders import Folder
 from daskamp.storage.labels import NAMELESS
@@ -23,7 +23,6 @@ _ONE_AXIS = (
 )
 # What each of a job's inputs may hold.
 _ALLOWED: dict[str, Callable[[Array], Array]] = {
-    "batch": lambda values: np.array(True),  # it was checked as the pool was read
     **dict.fromkeys(("data", "codes"), lambda values: ~np.isinf(values)),  # NaN is missing
     **dict.fromkeys(("nominal_var", "phi_var"), lambda values: np.isfinite(values) & (values >= 0)),
 }
@@ -32,6 +31,7 @@ _ALLOWED: dict[str, Callable[[Array], Array]] = {
 class Samples:
     axes = NAMELESS, NAMELESS  # the names and coordinates of the samples, and of the features
     files: tuple[Folder, ...] = ()  # that they come from
+    _sound = False  # whether the values have been checked
 
     def __init__(
         self, array: Any, dtype: DTypeLike | None = None, transposed: bool = False,
@@ -43,7 +43,8 @@ class Samples:
         self.shape: tuple[int, int] = array.shape[order]
         self.stored_dtype = np.dtype(array.dtype)
         self.dtype = self.stored_dtype if dtype is None else np.dtype(dtype)
-        self.chunked, self.is_dask = not isinstance(array, np.ndarray), isinstance(array, da.Array)
+        self.chunked = not isinstance(array, np.ndarray)
+        self.is_dask = is_instance(array, "dask.array", "Array")
         self.portable = self.chunked and not self.is_dask  # a worker can read it for itself
         self.chunks: tuple[int, ...] = tuple(map(min, chunks_of(array)[order], self.shape))
         self.copied = transposed or self.dtype != self.stored_dtype  # once more, as it is read
@@ -79,11 +80,20 @@ class Samples:
         step = max(_CHECKED_AT_ONCE // samples.shape[1], 1)
         for start in () if samples.chunked else range(0, samples.shape[0], step):
             samples._region(slice(start, start + step), ALL)
+        samples._sound = not samples.chunked
+        return samples
+
+    @classmethod
+    def trusted(cls, rows: Array) -> "Samples":
+        """Of values that were checked as they were read."""
+        samples = cls(rows)
+        samples._sound = True
         return samples
 
     def in_type(self, dtype: DTypeLike) -> "Samples":
         found = Samples(self._array, dtype, self._transposed, self.name)
         found.axes, found.files = self.axes, self.files
+        found._sound = self._sound and np.can_cast(self.dtype, dtype)
         return found
 
     @property
@@ -102,8 +112,10 @@ class Samples:
         block = self._array[columns, rows].T if self._transposed else self._array[rows, columns]
         return self._checked(np.asarray(block), (rows.start or 0, columns.start or 0))
 
-    def lazy(self, block: tuple[int, int]) -> da.Array:
+    def lazy(self, block: tuple[int, int]) -> Any:
         """As a dask array with these chunks, whose tasks check their values."""
+        import dask.array as da  # a fifth of a command's start, and most never need it
+
         array = self._array
         if not self.is_dask:
             read = tuple(map(max, block, self.chunks))  # a chunk is decoded once, then cut
@@ -121,8 +133,7 @@ class Samples:
         """An error locates a bad value as the user laid the matrix out."""
         with np.errstate(over="ignore"):
             values = np.asarray(block, self.dtype)
-        allowed = _ALLOWED.get(self.name, np.isfinite)(values)
-        if allowed.all():
+        if self._sound or (allowed := _ALLOWED.get(self.name, np.isfinite)(values)).all():
             return values
         at = np.unravel_index(allowed.argmin(), allowed.shape)
         row, column = np.add(at, corner)[:: -1 if self._transposed else 1]
@@ -150,9 +161,9 @@ class Paired(Samples):
     def read(self, rows: slice = ALL, columns: slice = ALL) -> Array:
         return np.hstack([part.read(rows) for part in self._parts])
 
-    def lazy(self, block: tuple[int, int]) -> da.Array:
+    def lazy(self, block: tuple[int, int]) -> Any:
         parts = [part.lazy((block[0], part.shape[1])) for part in self._parts]
-        return da.concatenate(parts, 1).rechunk(block)
+        return np.concatenate(parts, 1).rechunk(block)
 
 
 def _suited(dtype: np.dtype[Any], like: DTypeLike | None, name: str) -> np.dtype[Any]:

@@ -2,20 +2,19 @@
 
 import math
 import os
-import sys
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 import scipy.sparse
 import zarr
 
 from daskamp.arrays import Array
 from daskamp.errors import InputError
+from daskamp.extras import is_instance
 from daskamp.storage.files import located, open_file
 from daskamp.storage.folders import Folder
 from daskamp.storage.formats.base import Opened, require_small
@@ -74,19 +73,19 @@ def opened(data: Any, **text: Any) -> Opened:
         return open_file(files[0], name, **text)
     if isinstance(data, zarr.Array | zarr.Group):
         return zarr_array(data)
-    if _is(data, "xarray", "Dataset"):
+    if is_instance(data, "xarray", "Dataset"):
         raise InputError(f"Pass one variable of the Dataset: it has {list(data.data_vars)}.")
-    if _is(data, "xarray", "DataArray"):
+    if is_instance(data, "xarray", "DataArray"):
         # A variable that is still on disk would be loaded whole by `.data`.
         on_disk = data.chunks is None and not data.variable._in_memory
         return Opened((data.chunk("auto") if on_disk else data).data, axes_of(data))
-    if _is(data, "pandas", "DataFrame") or _is(data, "dask.dataframe", "DataFrame"):
+    if is_instance(data, "pandas", "DataFrame") or is_instance(data, "dask.dataframe", "DataFrame"):
         from daskamp.storage.formats.tables import frame
 
         return frame(data)
-    if _is(data, "h5py", "Dataset"):
+    if is_instance(data, "h5py", "Dataset"):
         return opened(data.file.filename + data.name)
-    if isinstance(data, da.Array) or scipy.sparse.issparse(data):
+    if is_instance(data, "dask.array", "Array") or scipy.sparse.issparse(data):
         return Opened(data)
     if np.ma.is_masked(data):
         return Opened(data.astype(np.result_type(data, np.float32)).filled(np.nan))
@@ -95,10 +94,6 @@ def opened(data: Any, **text: Any) -> Opened:
         return Opened(array.astype(float) if array.dtype == object else array)
     except ValueError as error:
         raise InputError(f"The data are not a matrix of numbers: {error}") from None
-
-
-def _is(data: Any, module: str, kind: str) -> bool:
-    return isinstance(data, getattr(sys.modules.get(module), kind, ()))
 
 
 def open_vector(source: Any) -> Array:
@@ -210,7 +205,8 @@ def require_same_features(found: Axis, expected: Axis, whose: str) -> None:
     """Columns in another order would give a wrong answer, and no other sign of it."""
     # pandas numbers the columns that have no names.
     if any(
-        axis.index is None or _is(axis.index, "pandas", "RangeIndex") for axis in (found, expected)
+        axis.index is None or is_instance(axis.index, "pandas", "RangeIndex")
+        for axis in (found, expected)
     ):
         return
     for position, (one, other) in enumerate(zip(found.index, expected.index, strict=False)):
