@@ -12,6 +12,7 @@ from daskamp.channels import GaussianNoise
 from daskamp.engine.blas import one_blas_thread
 from daskamp.engine.loop import Loop
 from daskamp.engine.progress import Progress
+from daskamp.engine.schedulers import threaded_map
 from daskamp.errors import InputError
 from daskamp.estimators.settings import whole_number
 from daskamp.images import noise
@@ -22,6 +23,7 @@ from daskamp.priors import BernoulliGaussian, Prior
 from daskamp.solvers.coder import Dictionary
 from daskamp.solvers.effects import EffectsCoder, sketch
 from daskamp.solvers.pool import Pool
+from daskamp.solvers.tile import TILE, tiles
 from daskamp.storage.samples import Samples
 
 if TYPE_CHECKING:
@@ -101,10 +103,11 @@ def _patch_size(planes: Array, model: Any) -> int:
 
 def _busy_patches(scaled: Array, size: int, rng: np.random.Generator) -> Array:
     """Shuffled patches that hold more than noise: flat ones teach nothing."""
-    rows = centred(some_patches(scaled, size, _DRAWN, rng))[0]
-    level = energy(rows, 1) / rows.shape[1]
-    busy = level >= min(1 + 4 / rows.shape[1] ** 0.5, np.quantile(level, 0.95))
-    return rows[rng.permutation(np.flatnonzero(busy & (level > 0)))[:_KEPT]]
+    cut = some_patches(scaled, size, _DRAWN, rng)
+    energies = threaded_map(lambda some: energy(centred(some)[0], 1), tiles(cut, 4 * TILE))
+    level = np.concatenate(list(energies)) / cut[0].size
+    busy = level >= min(1 + 4 / cut[0].size ** 0.5, np.quantile(level, 0.95))
+    return centred(cut[rng.permutation(np.flatnonzero(busy & (level > 0)))[:_KEPT]])[0]
 
 
 def _learned(examples: Array, atoms: int, rng: np.random.Generator, progress: Progress) -> Array:

@@ -26,7 +26,7 @@ from daskamp.solvers.completion.method import (
     Visit,
 )
 from daskamp.solvers.completion.population import Census, Population, outer
-from daskamp.solvers.completion.products import gathered, predicted, regressors
+from daskamp.solvers.completion.products import counted, gathered, predicted, regressors
 from daskamp.solvers.contract import Sums
 
 
@@ -122,7 +122,7 @@ class Amp(Method):
         self, entries: Entries, rows: Nodes, memory: Array, columns: _Partners, setting: Setting
     ) -> Visit:
         i, j, values = entries
-        counts, prior, (row_s, column_s) = np.bincount(i), setting.row_prior, memory
+        counts, prior, (row_s, column_s) = counted(i), setting.row_prior, memory
         pulls, row_s, _ = _pulls(entries, rows, columns.nodes, row_s, column_s, setting)
         rows, cov, busy_cov = _updated(rows, counts, pulls, columns.side, prior, setting.damping)
         pulls, column_s, evidence = _pulls(

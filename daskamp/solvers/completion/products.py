@@ -42,6 +42,15 @@ def gathered(length: int, targets: Array, sources: Array, weights: Array, table:
 
 
 @kernel
+def counted(nodes: Any) -> Any:
+    """The entries of each node. NumPy's `bincount` would hold the GIL."""
+    counts = np.zeros(nodes.max() + 1, np.int64)
+    for node in nodes:
+        counts[np.uint32(node)] += 1
+    return counts
+
+
+@kernel
 def _dots(left: Any, right: Any, rows: Any, columns: Any, found: Any) -> None:
     for entry in range(len(found)):
         i, j, total = np.uint32(rows[entry]), np.uint32(columns[entry]), found.dtype.type(0)

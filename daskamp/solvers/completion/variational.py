@@ -20,7 +20,7 @@ from daskamp.solvers.completion.method import (
     Visit,
 )
 from daskamp.solvers.completion.population import Census, Population
-from daskamp.solvers.completion.products import accumulate, gathered, predicted, regressors
+from daskamp.solvers.completion.products import accumulate, counted, gathered, predicted, regressors
 from daskamp.solvers.contract import Sums
 
 _MOST_LEVERAGE = 0.9
@@ -147,7 +147,7 @@ class Variational(Method):
         self, entries: Entries, rows: Nodes, memory: Array, columns: Partners, setting: Setting
     ) -> Visit:
         i, j, values = entries
-        counts, partners = np.bincount(i), columns.nodes
+        counts, partners = counted(i), columns.nodes
         # Each side's blur counts the cross term.
         var = rows.blur[i] + partners.blur[j]
         var = np.maximum(var - setting.cross, var / 2)
