@@ -89,8 +89,8 @@ def recover(
     progress : whether to show it, for samples that are in memory.
     """
     job = RecoveryJob(data, phi, phi_var, prior, channel, method, sample_axis, max_iter, damping)
-    recoverer = job.prepared()
-    with Progress(progress and not job.samples.chunked) as bar:
+    with one_blas_thread(), Progress(progress and not job.samples.chunked) as bar:
+        recoverer = job.prepared()
         bar.stage("codes", job.samples.shape[0])
         outputs = runners.mapped(recoverer, job.samples, recoverer.flops, bar.advance)
     *parts, failed = (part[0] if job.single else part for part in outputs)

@@ -1,5 +1,6 @@
 """The operator contract, and Φ held as a matrix."""
 
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,10 @@ class Operator(Protocol):
     """Products with Φ and its adjoint, on tiles with one sample a column, into given buffers."""
 
     shape: tuple[int, ...]
-    power: Array  # the squared length of each row
+
+    @property
+    def power(self) -> Array:
+        """The squared length of each row."""
 
     def forward(self, x: Array, out: Array) -> None: ...
 
@@ -23,8 +27,11 @@ class Dense:
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix if matrix.flags.forc else matrix.copy()
         self.shape: tuple[int, ...] = matrix.shape
-        self.power = np.ascontiguousarray(energy(matrix, 1))
         self._adjoint = self.matrix.conj().T
+
+    @cached_property
+    def power(self) -> Array:
+        return np.ascontiguousarray(energy(self.matrix, 1))
 
     def forward(self, x: Array, out: Array) -> None:
         np.matmul(self.matrix, x, out=out)

@@ -162,8 +162,8 @@ class Paired(Samples):
         return np.hstack([part.read(rows) for part in self._parts])
 
     def lazy(self, block: tuple[int, int]) -> Any:
-        parts = [part.lazy((block[0], part.shape[1])) for part in self._parts]
-        return np.concatenate(parts, 1).rechunk(block)
+        joined: Any = np.hstack([part.lazy((block[0], part.shape[1])) for part in self._parts])
+        return joined.rechunk(block)
 
 
 def _suited(dtype: np.dtype[Any], like: DTypeLike | None, name: str) -> np.dtype[Any]:

@@ -33,7 +33,7 @@ def sturdier(sensing: Sensing, beliefs: Beliefs) -> list[tuple[type[Method], Sen
 
 def _coherence(sensing: Sensing) -> float:
     """The |cos| to its nearest neighbour that a fifth of some columns exceed."""
-    unit = sensing.phi.unit_dense
+    unit = sensing.phi.coarse
     some = np.arange(0, unit.shape[1], -(-unit.shape[1] // _COMPARED))
     likeness = abs(unit[:, some].conj().T @ unit)
     likeness[np.arange(len(some)), some] = 0
