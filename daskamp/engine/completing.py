@@ -65,13 +65,11 @@ def complete_to_store(job: CompletionJob, output: Output, progress: Progress) ->
         }
 
         def write(journal: Journal) -> dict[str, Any]:
-            if journal.resumed:
-                progress.note(f"Resuming the unfinished run in {output.folder}")
             stored = journal.remembered("plan", partial(_needs_store, data, _CHECKPOINTED))
             found = _solve(job, data, output.work if stored else None, journal, progress)
             return completions.write(output.members, found, job.settings)
 
-        output.produce(identity, write)
+        output.produce(identity, write, progress.note)
 
 
 @contextmanager

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from daskamp.arrays import Posterior, real_dtype
 from daskamp.engine import runners
 from daskamp.engine.folding import Watch
@@ -109,14 +107,3 @@ class CodeStream:
         watch = Watch(runners.rows_ticker(self.reading, progress.advance))
         done = partial(runners.written, targets) if resumed else None
         runners.over_blocks(step, self.samples, self.reading, self.flops, watch, done=done)
-
-
-def atoms_in_memory(fit: Fit, state: Any) -> Posterior:
-    """Read by the client itself, so that no worker holds them whole."""
-    grid = fit.blocks.grid
-    layout = grid.layout(grid.atoms, grid.features)
-    found = Posterior(np.empty(layout.shape, grid.dtype), np.empty(layout.shape, grid.real))
-    for cell in np.ndindex(layout.grid):
-        for whole, block in zip(found, fit.blocks.components(state, *cell), strict=True):
-            whole[layout.region(*cell)] = block
-    return found

@@ -31,7 +31,7 @@ def fit_in_memory(job: Job, progress: Progress) -> tuple[Fit, list[Record]]:
         job = solving.restaged(job, choice, scratch, Journal(), progress)
         fit, loop = solving.solve(job, choice, scratch, Journal(), progress)
         if fit.blocks is not None:
-            atoms, var = exports.atoms_in_memory(fit, loop.state)
+            atoms, var = fit.blocks.whole(loop.state)  # here, so that no worker holds them
             fit = replace(fit, atoms=atoms, atoms_var=var, blocks=None)
     return fit, loop.history
 
@@ -46,9 +46,7 @@ def fit_to_store(job: Job, output: Output, codes: bool, progress: Progress) -> N
     def write(journal: Journal) -> dict[str, Any]:
         earlier = journal.load("plan")
         plan = make_plan(job, Resources.current(), codes, choice=earlier and Choice(*earlier))
-        if journal.resumed:
-            progress.note(f"Resuming the unfinished run in {output.folder}")
-        else:
+        if not journal.resumed:
             _check_disk(plan, output.folder)
             journal.save("plan", tuple(plan.choice))
             progress.note(f"This should take about {format_time(plan.seconds)}")
@@ -63,7 +61,7 @@ def fit_to_store(job: Job, output: Output, codes: bool, progress: Progress) -> N
         write_axes(folder, (samples if codes else NAMELESS, features))
         return _write_rest(folder, fit, loop.history, job.settings, staged.inputs)
 
-    output.produce({**job.identity(), "the request for codes": codes}, write)
+    output.produce({**job.identity(), "the request for codes": codes}, write, progress.note)
 
 
 def save(

@@ -40,4 +40,4 @@ def recover_to_store(
             **beliefs.describe(prior, channel),
         }
 
-    output.produce(identity, write)
+    output.produce(identity, write, progress.note)

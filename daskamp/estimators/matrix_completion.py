@@ -117,7 +117,8 @@ class MatrixCompletion(BaseEstimator):
 
     def outlier_probability(self, rows: Any, columns: Any, values: Any) -> Any:
         """That each of these values is an outlier; NaN for NaN. The arguments broadcast."""
-        return rating.outlier_probability(self._fitted(), rows, columns, values)
+        found = self._fitted()
+        return rating.outlier_probability(found, *rating.at(found, rows, columns), values)
 
     def recommend(self, row: Any, n: int = 10) -> pd.DataFrame:
         """The `n` columns with the highest predictions, of those that the row has no entry in.

@@ -52,12 +52,12 @@ def with_noise(found: Completion, clean: Posterior, level: Array) -> Posterior:
     return Posterior(clean.mean, clean.var + level * found.factors.channel.noise_var)
 
 
-def outlier_probability(found: Completion, rows: Any, columns: Any, values: Any) -> Array:
+def outlier_probability(found: Completion, clean: Posterior, level: Array, values: Any) -> Array:
+    """From what `at` gives."""
     if not isinstance(channel := found.factors.channel, Outliers):
         raise InputError("Only a model with channel=daskamp.channels.Outliers() has outliers.")
-    (mean, var), level = at(found, rows, columns)
-    _broadcast(mean, values := np.asarray(values))
-    return channel.probability(mean / level**0.5, var / level, values / level**0.5)
+    _broadcast(clean.mean, values := np.asarray(values))
+    return channel.probability(clean.mean / level**0.5, clean.var / level, values / level**0.5)
 
 
 def best(found: Completion, rows: Array, count: int) -> pd.DataFrame:
@@ -102,9 +102,10 @@ def predictions(found: Completion, pairs: Any) -> Iterator[pd.DataFrame]:
 
 def outliers(found: Completion, data: Observations) -> Iterator[pd.DataFrame]:
     for rows, columns, values in labelled(found, data):
+        clean, level = at(found, rows, columns)
         yield pd.DataFrame({"row": rows, "column": columns, "value": values}).assign(
-            prediction=at(found, rows, columns)[0].mean,
-            probability=outlier_probability(found, rows, columns, values),
+            prediction=clean.mean,
+            probability=outlier_probability(found, clean, level, values),
         )
 
 

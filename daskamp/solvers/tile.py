@@ -14,12 +14,10 @@ TILE = 512  # samples in a usual tile, and so in the smallest batch
 
 
 def tile_size(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
-    """For a Φ of this shape. Short samples go in wider tiles, so that threads seldom need the GIL.
-
-    A width that is a power of two would make transposing a tile several times slower.
-    """
+    """For a Φ of this shape. Short samples go in wider tiles, so threads seldom need the GIL."""
     wide = min(10**6 // dtype.itemsize // max(shape), 2000) // 16 * 16
-    return max(wide, min(2**20 // max(shape), TILE), 1)
+    size = max(wide, min(2**20 // max(shape), TILE), 1)
+    return size + 16 * (size % 256 == 0)  # transposing would take five times as long
 
 
 def tiles(rows: Array, size: int) -> list[Array]:

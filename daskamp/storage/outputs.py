@@ -92,13 +92,16 @@ class Output:
         return group is not None
 
     def produce(
-        self, job: dict[str, Any] | None, write: Callable[[Journal], dict[str, Any]]
-    ) -> None:
+        self, job: dict[str, Any] | None, write: Callable[[Journal], dict[str, Any]],
+        note: Callable[[str], Any] = len,
+    ) -> None:  # fmt: skip
         """`write` puts the members in `members`, and returns the store's attributes.
 
         The same `job` is resumed, and another is refused. With None, nothing is kept to resume.
         """
         with self._claimed(json.loads(json.dumps(job))) as journal:
+            if journal.resumed:
+                note(f"Resuming the unfinished run in {self.folder}")
             if not self._complete:
                 self._seal(write(journal))
             self._commit()

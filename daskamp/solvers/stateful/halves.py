@@ -275,6 +275,16 @@ class Iterate:
             x, x_var = np.where(known, codes, x), x_var * ~known
         return Posterior(x.T, x_var.T)
 
+    def whole(self, state: State, *_: int) -> Posterior:
+        """`components`, with its blocks joined."""
+        layout = self.grid.layout(self.grid.atoms, self.grid.features)
+        shape = layout.shape
+        found = Posterior(np.empty(shape, layout.dtype), np.empty(shape, self.grid.real))
+        for j, i in np.ndindex(layout.grid):
+            for whole, block in zip(found, self.components(state, j, i), strict=True):
+                whole[layout.region(j, i)] = block
+        return found
+
     def components(self, state: State, j: int, i: int) -> Posterior:
         """A block of the atoms as users get them."""
         atoms, (mean, var) = self.grid.atoms[j], self.matrix.posterior(state, j, i)

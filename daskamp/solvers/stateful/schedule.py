@@ -1,7 +1,6 @@
 """Stateful from start to end, for calibration and for dictionary learning."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from daskamp.channels import Channel, GaussianNoise
 from daskamp.errors import FitError
 from daskamp.operators.dense import orthogonalising
 from daskamp.priors import BernoulliGaussian, Prior
-from daskamp.solvers.contract import BlockSweep, Parts, Schedule, State
+from daskamp.solvers.contract import BlockSweep, Schedule
 from daskamp.solvers.gauge import FIRST_MISMATCH, prior_var
 from daskamp.solvers.problem import Fit, Problem, stop_reason
 from daskamp.solvers.refinement import Draft
@@ -113,15 +112,8 @@ def _searched(problem: Problem, grid: Grid, data: intake.Data) -> Schedule[tuple
 
 def gathered(fit: Fit) -> Schedule[Fit]:
     """The fit with Φ in memory."""
-    grid = fit.blocks.grid
-    sweep = BlockSweep(partial(_numbered, fit.blocks), (len(grid.atoms), len(grid.features)), 0, {})
-    blocks, width = (yield from intake.once(sweep)).in_order(), len(grid.features)
-    atoms, var = np.block([blocks[at : at + width] for at in range(0, len(blocks), width)])
-    return replace(fit, atoms=atoms, atoms_var=var.real.copy(), blocks=None)
-
-
-def _numbered(now: Iterate, state: State, j: int, i: int) -> Parts:
-    return Parts({j * len(now.grid.features) + i: np.stack(now.components(state, j, i))})
+    atoms, var = yield from intake.once(BlockSweep(fit.blocks.whole, (1, 1), 0, {}))
+    return replace(fit, atoms=atoms, atoms_var=var, blocks=None)
 
 
 def _orthogonalising(grid: Grid, atoms: Array | None) -> Array | None:
