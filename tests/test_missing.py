@@ -49,8 +49,21 @@ def test_features_that_are_seldom_or_never_seen(problem):
     assert spread[-1] / spread[0] == pytest.approx(1 / (1 - share[-1]), rel=0.3)
     model.fit(data := with_gaps(problem.data, np.arange(40) == 3))
     seen = [np.delete(atoms, 3, 1) for atoms in (model.components_, problem.components)]
-    assert planted.atom_error(*seen)[0] < -40
+    assert planted.atom_error(*seen)[0] < -48
     assert model.denoise(data[:99]).var[:, 3].mean() > 0.5 * problem.data[:, 3].var()
+
+
+@pytest.mark.parametrize("gains", [np.geomspace(0.03, 1, 60), np.repeat([0.02, 1], [8, 52])])
+@pytest.mark.parametrize("share", [0.03, 0.15])
+def test_gaps_in_features_of_uneven_strength(gains, share):
+    problem = planted.dictionary(60, 100, 5, 600, 30)
+    phi = problem.components.T * gains[:, None]
+    phi /= np.linalg.norm(phi, axis=0)
+    noise = np.random.default_rng(1).normal(0, problem.noise_var**0.5, problem.data.shape)
+    found = recover(with_gaps(problem.codes @ phi.T + noise, share), phi, method="unitary")
+    error = np.sum((found.mean - problem.codes) ** 2)
+    assert error < 1e-3 * np.sum(problem.codes**2)
+    assert error < 2 * found.var.sum()
 
 
 def test_a_row_that_is_all_missing_gets_the_prior(problem, either_model):

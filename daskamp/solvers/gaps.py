@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from daskamp.arrays import Array, energy
+from daskamp.arrays import Array, energy, squared
 from daskamp.compiled import kernel
 from daskamp.lanes import Lanes
 
@@ -48,14 +48,15 @@ class Gaps:
         self, y: Array, z: Array, s: Array, power: Array, noise: Array | float, lanes: Lanes
     ) -> None:
         """Bring `filled`, its rotated copy y and `lanes.gap_var` up to date with z = Φx."""
-        noise, inside = noise + np.zeros_like(self.odds), np.empty_like(y)
-        kept = _cavity(
-            y, z, s, power, len(self.seen), noise, lanes.x_var, lanes.onsager, lanes.damping,
-            self.odds, lanes.gap_var, inside,
-        )  # fmt: skip
+        noise = noise + np.zeros_like(self.odds)
+        inside, left = np.empty_like(y), np.empty(y.shape, noise.dtype)
+        _fit(y, z, s, power, noise + lanes.gap_var, lanes.x_var, lanes.onsager, inside, left)
+        # With one leverage for all features, weak ones would swing and strong ones creep.
+        overlap = squared(self.basis)
+        outside = np.maximum(1 - overlap.sum(1), 0) * (len(overlap) > len(y))
         _refill(
-            self.basis @ inside, kept, self.seen, self.recorded, self.odds, lanes.damping,
-            self.filled,
+            self.basis @ inside, overlap @ left, outside, noise, self.seen, self.recorded,
+            self.odds, lanes.damping, lanes.gap_var, self.filled,
         )  # fmt: skip
         np.matmul(self.basis.conj().T, self.filled, out=y)
 
@@ -70,36 +71,36 @@ def rotate(basis: Array, samples: Array) -> tuple[Array, Gaps | None]:
 
 
 @kernel
-def _cavity(
-    y: Any, z: Any, s: Any, power: Any, features: int, noise: Any, x_var: Any, onsager: Any,
-    damping: Any, odds: Any, gap_var: Any, inside: Any,
-) -> Any:  # fmt: skip
-    """What the codes and the other entries say of each entry: kept · filled + basis @ inside."""
-    one, outside = power.dtype.type(1), power.dtype.type(features - len(y))
-    var = noise + gap_var
-    unexplained, explained = np.full_like(var, outside), np.zeros_like(var)
+def _fit(
+    y: Any, z: Any, s: Any, power: Any, var: Any, x_var: Any, onsager: Any, inside: Any, left: Any
+) -> None:
+    """In the basis: the posterior mean of Φx, and the share of a change in y that it has `left`."""
     for i in range(len(y)):
         for t in range(len(var)):
-            p_var = power[i] * x_var[t]
-            share = one / (p_var + var[t])
-            unexplained[t] += var[t] * share
-            explained[t] += p_var * share
             p = z[i, t] - power[i] * onsager[t] * s[i, t]
-            inside[i, t] = share * (p_var * y[i, t] + var[t] * p)
-    ratio = explained / unexplained
-    for i in range(len(y)):
-        for t in range(len(var)):
-            inside[i, t] *= one + ratio[t]
-    gap_var[:] = np.where(damping > 0, odds * (var * ratio + noise), gap_var)
-    return -ratio
+            left[i, t] = share = var[t] / (power[i] * x_var[t] + var[t])
+            inside[i, t] = y[i, t] + share * (p - y[i, t])
 
 
 @kernel
 def _refill(
-    cavity: Any, kept: Any, seen: Any, recorded: Any, odds: Any, damping: Any, filled: Any
-) -> None:
+    fitted: Any, left: Any, outside: Any, noise: Any, seen: Any, recorded: Any, odds: Any,
+    damping: Any, gap_var: Any, filled: Any,
+) -> None:  # fmt: skip
+    """The codes and the other entries `guess` an entry, with a variance of `var` · `doubt`."""
+    zero, one = noise.dtype.type(0), noise.dtype.type(1)
+    var, doubt, of_missing = noise + gap_var, left, np.zeros_like(noise)
     for i in range(len(filled)):
-        for t in range(len(kept)):
-            guess, value = cavity[i, t] + kept[t] * filled[i, t], recorded[i, t]
-            new = value + odds[t] * (value - guess) if seen[i, t] else guess
+        for t in range(len(var)):
+            doubt[i, t] = max(one / (left[i, t] + outside[i]) - one, zero)
+            of_missing[t] += zero if seen[i, t] else doubt[i, t]
+    gap_var[:] = np.where(
+        damping > 0, var * of_missing * (one + odds) / len(filled) + odds * noise, gap_var
+    )
+    for i in range(len(filled)):
+        for t in range(len(var)):
+            value = recorded[i, t]
+            guess = fitted[i, t] + doubt[i, t] * (fitted[i, t] - filled[i, t])
+            stretch = gap_var[t] / (var[t] * doubt[i, t] + noise[t])
+            new = value + stretch * (value - guess) if seen[i, t] else guess
             filled[i, t] = new if damping[t] > 0 else filled[i, t]
