@@ -52,6 +52,11 @@ class Outliers(Noisy):
         """That each entry is an outlier."""
         return np.where(np.isnan(y), np.nan, self._found(p, p_var, y)[2])
 
+    def swamped(self, p: Array, p_var: Array, y: Array) -> Array:
+        """The samples with so many outliers that the signal may have been taken for them."""
+        excess = self.probability(p, p_var, y) - max(0.5, 1.5 * self._known("rate"))
+        return np.nansum(excess, 0) > 0
+
     def output(self, p: Array, p_var: Array, y: Array) -> tuple[Array, Array]:
         s, s_var, _ = self._found(p, p_var, y)
         return s, s_var

@@ -106,6 +106,11 @@ class Phi:
         power = self._probed(self.given.matmat, self.shape[1], scale)
         return Products(self, scale, power * (self.shape[1] / power.sum()))
 
+    def times(self, x: Array) -> Array:
+        z = np.empty((self.shape[0], x.shape[1]), x.dtype)
+        self.unit.forward(np.ascontiguousarray(x * self.lengths[:, None]), z)
+        return z
+
     @cached_property
     def dominant(self) -> tuple[Array, float]:
         """At unit columns: the strongest direction of Φx, as a column, and its eigenvalue."""

@@ -1,6 +1,6 @@
 """A mixture of Gaussians, for codes whose sizes are heavy-tailed or clustered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +62,11 @@ class GaussianMixture(ComponentPrior):
         )
         _infer(tile, noise, weights, means, variances, np.asarray(weight, noise.dtype), *found)
         return found
+
+    def stretched(self, scale: Array) -> Self:
+        means, variances = (np.asarray(self._known(name)) for name in ("means", "variances"))
+        factor = scale[..., None]
+        return replace(self, means=means * factor, variances=variances * factor**2)
 
     def posterior(self, r: ArrayLike, r_var: ArrayLike) -> Posterior:
         return Posterior(*(part.reshape(np.shape(r)) for part in self._inferred(r, r_var)[:2]))

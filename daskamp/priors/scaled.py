@@ -32,6 +32,9 @@ class Scaled(Prior):
         mean, var = self.base.posterior(*self._unscaled(r, r_var))
         return Posterior(mean * self.scale[:, None], var * self.scale[:, None] ** 2)
 
+    def stretched(self, scale: Array) -> Prior:
+        return Scaled(self.base, self.scale * scale)
+
     def statistics(self, r: Array, r_var: Array, weight: Array) -> Array:
         return self.base.statistics(*self._unscaled(r, r_var), weight)
 

@@ -7,14 +7,14 @@ on its neighbours.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from daskamp.arrays import Array, energy, seen_share, zero_filled
 from daskamp.channels import Channel
-from daskamp.compiled import kernel
+from daskamp.compiled import inlined, kernel
 from daskamp.lanes import Lanes
 from daskamp.operators import Operator
 from daskamp.priors import Prior
@@ -23,16 +23,6 @@ from daskamp.solvers.tile import Tile
 
 _LANE_GROUP = 32  # tiles shrink to multiples of this, which keeps the passes vectorised
 _STEEPEST = 0.95  # slope of the prior's estimate; at 1, vector AMP's variance would be infinite
-# Measuring r_noise steadies most samples, but lets a few excuse a wrong choice of atoms.
-_RETRIES: tuple[dict[str, Any], ...] = (
-    {"damping": (0.7, 0.5), "excess": (1.0, 1.0)},
-    {"damping": (0.7, 0.5), "excess": (0.8, 2.0), "vector": False},
-)
-
-
-def overfitted(freedom: Array, before: Array, features: int) -> Array:
-    """Whether a second answer fits only by taking enough degrees of freedom to fit even noise."""
-    return freedom > np.fmax(0.7 * features, 1.3 * before)
 
 
 def variance_correction(r_var: Array, r_noise: Array, rotated_onsager: Array | float) -> Array:
@@ -90,30 +80,6 @@ class Recursion:
         self._iterate(tile, z := np.empty_like(tile.y), np.empty_like(tile.x), steps)
         return z
 
-    def retry(self, tile: Tile) -> None:
-        """Run the samples that are stuck again in other ways, and keep those that come free."""
-        self._distrust_wanderers(tile.lanes)
-        for way in _RETRIES:
-            if not len(failed := np.flatnonzero(tile.lanes.stuck)):
-                return
-            part = tile.take(failed)
-            gaps = part.gaps and part.gaps.restarted()
-            with np.errstate(all="ignore"):
-                again = replace(self, **way).run(
-                    gaps.rotated() if gaps else part.y, part.free, gaps
-                )
-                lanes = again.lanes
-                lanes.r_noise[:] = lanes.r_var * np.maximum(lanes.s_energy / lanes.s_precision, 0.8)
-                self._distrust_wanderers(lanes)
-                sound = ~lanes.stuck & ~overfitted(lanes.freedom, part.lanes.freedom, len(part.y))
-            better = np.flatnonzero(sound & (lanes.r_noise < part.lanes.r_noise))
-            tile.put(failed[better], again.take(better))
-
-    def _distrust_wanderers(self, lanes: Lanes) -> None:
-        """Vector AMP can fit a sample with the wrong atoms. The sign is that it never rests."""
-        if self.vector:
-            lanes.r_noise[(lanes.damping > 0) & (lanes.move > 0.1 * lanes.var_sum)] *= 10
-
     def observed(self, tile: Tile) -> Array:
         """r: the codes, seen through Gaussian noise of variance `lanes.r_noise`."""
         self.operator.adjoint(tile.s, r := np.empty_like(tile.x))
@@ -161,12 +127,17 @@ def _narrowed(buffer: Array, width: int) -> Array:
     return buffer.reshape(-1)[: len(buffer) * width].reshape(-1, width)
 
 
+@inlined
+def _leaned(x: Any, r: Any, lean: Any) -> Any:
+    """x without its share of the noise in r."""
+    return x + lean * (x - r)
+
+
 @kernel
 def _leaning(x: Any, r: Any, lean: Any, out: Any) -> None:
-    """x without its share of the noise in r."""
     for j in range(len(x)):
         for t in range(len(lean)):
-            out[j, t] = x[j, t] + lean[t] * (x[j, t] - r[j, t])
+            out[j, t] = _leaned(x[j, t], r[j, t], lean[t])
 
 
 @kernel
@@ -174,18 +145,18 @@ def _observe(x: Any, r: Any, lean: Any, gain: Any, back: Any) -> None:
     """From Φᴴs to the next r, in place."""
     for j in range(len(x)):
         for t in range(len(lean)):
-            back[j, t] = x[j, t] + lean[t] * (x[j, t] - r[j, t]) + gain[t] * back[j, t]
+            back[j, t] = _leaned(x[j, t], r[j, t], lean[t]) + gain[t] * back[j, t]
 
 
 @kernel
 def _advance_r(x: Any, r: Any, lean: Any, gain: Any, damping: Any, back: Any) -> None:
     """Add the lean to `back`, so that the next r is x + gain · back, and move r towards that."""
-    pull = lean / gain
+    inverse = np.reciprocal(gain)
     for j in range(len(x)):
         for t in range(len(lean)):
-            away = x[j, t] - r[j, t]
-            back[j, t] = new = back[j, t] + pull[t] * away
-            r[j, t] += damping[t] * (away + gain[t] * new)
+            leaned = _leaned(x[j, t], r[j, t], lean[t])
+            r[j, t] += damping[t] * (leaned + gain[t] * back[j, t] - r[j, t])
+            back[j, t] += inverse[t] * (leaned - x[j, t])
 
 
 @kernel

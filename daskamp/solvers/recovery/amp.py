@@ -26,6 +26,7 @@ from daskamp.solvers.recovery.method import (
     middle,
 )
 from daskamp.solvers.recursion import Recursion, variance_correction
+from daskamp.solvers.retrying import retry
 from daskamp.solvers.tile import Tile
 
 _TOLERANCE, _VECTOR_TOLERANCE = 0.15, 0.45  # vector AMP ends half a step further on
@@ -153,13 +154,17 @@ class Gamp(Method):
         recursion.advance(tile, recursion.steps)
         lanes, exact, counted = tile.lanes, beliefs.prior.is_mode, bool(self.sensing.max_iter)
         if not (self.sensing.damping or counted or exact):
-            recursion.retry(tile)
+            retry(recursion, tile)
         # Vector AMP's prediction is exact, so a measurement within chance of it only adds error.
         chance = (1 + 4 * (2 / len(tile.y)) ** 0.5) * recursion.vector
         r_noise = np.where(lanes.r_noise < chance * lanes.r_var, lanes.r_var, lanes.r_noise)
         mean, var = recursion.prior.posterior(recursion.observed(tile), r_noise)
         # That last, undamped step would undo what damping saved of a sample that still moves.
-        mean = np.where(lanes.damping > 0, tile.x, mean) if recursion.vector else tile.x
+        if recursion.vector:
+            moving = np.flatnonzero(lanes.damping)
+            mean[:, moving] = tile.x[:, moving]
+        else:
+            mean = tile.x
         var *= variance_correction(lanes.r_var, r_noise, self.orthogonal * lanes.onsager)
         swinging = (lanes.damping > 0) & ~(lanes.move < lanes.var_sum + lanes.r_noise)
         wrong = ~(lanes.s_energy <= _FAILED * lanes.s_precision)

@@ -16,7 +16,7 @@ from daskamp.solvers.recovery.recoverer import Recoverer
 
 @dataclass(frozen=True, eq=False)
 class _Shifted(Channel):
-    """The channel sees z + offset."""
+    """The channel sees z + offset, which cannot be taken out of y."""
 
     base: Channel
     offset: Array
@@ -24,10 +24,6 @@ class _Shifted(Channel):
     @property
     def noise_var(self) -> float:
         return self.base.noise_var
-
-    @property
-    def shifts(self) -> bool:
-        return self.base.shifts
 
     def posterior(self, p: Array, p_var: Array, y: Array) -> Posterior:
         mean, var = self.base.posterior(p + self.offset, p_var, y)
@@ -46,9 +42,11 @@ class ChannelCoder(Reader):
         super().__init__(dictionary)
         self._atoms_var = atoms_var
         phi = Phi(dictionary.atoms.T, dictionary.atoms.dtype)
-        sensing = Sensing(phi, None if atoms_var is None else atoms_var.T, None, None)
+        channel, offset = dictionary.channel, dictionary.offset
+        phi_var = None if atoms_var is None else atoms_var.T
+        sensing = Sensing(phi, phi_var, None, None, offset if channel.shifts else None)
         beliefs = Beliefs(
-            dictionary.prior, _Shifted(dictionary.channel, dictionary.offset[:, None])
+            dictionary.prior, channel if channel.shifts else _Shifted(channel, offset[:, None])
         )
         self._recoverer = Recoverer(Gamp(sensing), beliefs, choosing.sturdier(sensing, beliefs))
 

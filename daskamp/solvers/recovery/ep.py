@@ -55,7 +55,7 @@ class ExpectationPropagation(Iterative):
     def tile(self) -> int:
         return 1
 
-    def _exact(self, x: Array, x_var: Array, y: Array, y_var: Array) -> Cavities:
+    def _exact(self, x: Array, x_var: Array, y: Array, y_var: Array) -> tuple[Array, ...]:
         """The cavities of one sample, from its sites."""
         phi, herk = self.matrix, "herk" if np.iscomplexobj(self.matrix) else "syrk"
         gram, multiply = scipy.linalg.get_blas_funcs((herk, "trmm"), (phi,))
@@ -68,9 +68,7 @@ class ExpectationPropagation(Iterative):
         whitened, residual = multiply(1.0, inverse, phi, lower=True), inverse @ (y - phi @ x)
         q, c = np.maximum(energy(whitened, 0), 1e-12 / x_var), energy(inverse, 0)
         r, p = x + whitened.conj().T @ residual / q, y - inverse.conj().T @ residual / c
-        return Cavities(
-            r, np.maximum(1 / q - x_var, 1e-9 / q), p, np.maximum(1 / c - y_var, 1e-12 / c)
-        )
+        return r, np.maximum(1 / q - x_var, 1e-9 / q), p, np.maximum(1 / c - y_var, 1e-12 / c)
 
     def _cavities(
         self, y: Array, beliefs: Beliefs, damping: float
@@ -93,10 +91,10 @@ class ExpectationPropagation(Iterative):
                     pull = damping * pull + (1 - damping) * seen[0] / seen[1]
                     precision = damping * precision + (1 - damping) / seen[1]
                 seen = pull / precision.real, 1 / precision.real
-            self.last_sites = x_var, np.where(missing, unbounded, seen[1])
-            columns = map(self._exact, x.T, x_var.T, seen[0].T, self.last_sites[1].T)
-            r, r_var, p, p_var = (np.column_stack(part) for part in zip(*columns, strict=True))
-            beliefs = yield Cavities(r, r_var, p, p_var + blur)
+            y_var = np.where(missing, unbounded, seen[1])
+            columns = map(self._exact, x.T, x_var.T, seen[0].T, y_var.T)
+            r, r_var, p, p_var = map(np.column_stack, zip(*columns, strict=True))
+            beliefs = yield Cavities(r, r_var, p, p_var + blur, np.vstack([x_var, y_var]))
             mean, var = laid_flat(beliefs.prior, y.shape[1]).posterior(r, r_var)
             widest = self._first(y[:, :1], beliefs).var + squared(mean) + var
             new, new_var = site(r, r_var, mean, var, widest)
@@ -111,8 +109,8 @@ def covariance(sensing: Sensing, beliefs: Beliefs, y: Array) -> Array:
         raise InputError(f"A covariance comes from expectation propagation, but {objection}.")
     method, y = ExpectationPropagation(sensing), y.astype(np.result_type(y, float))
     with np.errstate(all="ignore"):
-        var = method.solve(y, beliefs).var[:, 0]
-    x_var, y_var = (sites[:, 0] for sites in method.last_sites)
+        run = method.best_run(y, beliefs)
+    var, (x_var, y_var) = run.var[:, 0], np.split(run.sites[:, 0], [len(run.var)])
     reach = method.matrix * x_var
     found = np.diag(x_var) - reach.conj().T @ np.linalg.solve(
         reach @ method.matrix.conj().T + np.diag(y_var), reach

@@ -16,6 +16,7 @@ from daskamp.solvers.recovery.method import (
     laid_flat,
     lowest,
 )
+from daskamp.solvers.retrying import wider_priors
 
 
 class Cavities(NamedTuple):
@@ -25,6 +26,24 @@ class Cavities(NamedTuple):
     r_var: Array
     p: Array
     p_var: Array
+    sites: Array | None = None  # the variances that stood for each x and then each y, if any did
+
+
+class _Run(NamedTuple):
+    mean: Array
+    var: Array
+    unrest: Array  # under 1 if the sample is sound
+    freedom: Array
+    sites: Array
+
+    @property
+    def failed(self) -> Array:
+        return ~(self.unrest < 1)
+
+    def adopt(self, columns: Array, other: "_Run", better: Array) -> None:
+        """From another run of these columns."""
+        for whole, part in zip(self, other, strict=True):
+            whole[..., columns[better]] = part[..., better]
 
 
 class Iterative(Method):
@@ -56,22 +75,29 @@ class Iterative(Method):
             found = steps.send(beliefs)
 
     def solve(self, y: Array, beliefs: Beliefs) -> Outcome:
+        best = self.best_run(y, beliefs)
+        mean, var = best.mean.astype(y.dtype), best.var.astype(y.real.dtype)
+        return Outcome(mean, var, best.failed, best.freedom)
+
+    def best_run(self, y: Array, beliefs: Beliefs) -> _Run:
         wide, given = y.astype(np.result_type(y, float), order="C"), self.sensing.damping
         first, *later = [given] if given else self.dampings[: 1 if self.sensing.max_iter else None]
-        mean, var, unrest, freedom = self._run(wide, beliefs, first)
+        best = self._run(wide, beliefs, first)
         for damping in later:
-            if (again := np.flatnonzero(~(unrest < 1))).size:
+            if (again := np.flatnonzero(best.failed)).size:
                 found = self._run(wide[:, again], beliefs, damping)
-                better = found[2] < np.nan_to_num(unrest[again], nan=np.inf)
-                for whole, part in zip((mean, var, unrest, freedom), found, strict=True):
-                    whole[..., again[better]] = part[..., better]
-        return Outcome(mean.astype(y.dtype), var.astype(y.real.dtype), ~(unrest < 1), freedom)
+                calmer = found.unrest < np.nan_to_num(best.unrest[again], nan=np.inf)
+                best.adopt(again, found, calmer)
+        doubtful = (
+            (best.failed | (best.freedom > len(y) / 2)) & beliefs.channel.shifts & bool(later)
+        )
+        for _, prior, again in wider_priors(beliefs.prior, self.phi.lengths**2, y, doubtful):
+            found = self._run(wide[:, again], beliefs._replace(prior=prior), first)
+            best.adopt(again, found, ~found.failed & (found.freedom <= len(y) / 2))
+        return best
 
-    def _run(self, y: Array, beliefs: Beliefs, damping: float) -> tuple[Array, ...]:
-        """The mean, the variance, a measure of trouble that is under 1 if sound, and the freedom.
-
-        A sample that keeps swinging gets the running average of its estimates, and their spread.
-        """
+    def _run(self, y: Array, beliefs: Beliefs, damping: float) -> _Run:
+        """A sample that keeps swinging gets the average of its estimates, and their spread."""
         prior, (mean, var) = laid_flat(beliefs.prior, y.shape[1]), self._first(y, beliefs)
         steps, limit = self._cavities(y, beliefs, damping), self.sensing.max_iter or self.steps
         moving, misfit, swing = np.ones(y.shape[1], bool), *np.zeros((2, y.shape[1]))
@@ -94,4 +120,5 @@ class Iterative(Method):
             moving &= ~(calm & (step > 2) & (not self.sensing.max_iter)) & np.isfinite(total)
             if not moving.any():
                 break
-        return mean, var, np.maximum(misfit, swing) / 10, np.sum(spread / found.r_var, 0)
+        unrest, freedom = np.maximum(misfit, swing) / 10, np.sum(spread / found.r_var, 0)
+        return _Run(mean, var, unrest, freedom, var[:0] if found.sites is None else found.sites)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskamp.arrays import Array, energy, real_dtype, zero_filled
+from daskamp.arrays import Array, energy, real_dtype, squared, zero_filled
+from daskamp.channels import Outliers
 from daskamp.solvers.recovery.method import Beliefs, Method, Outcome, Sensing, laid_flat
-from daskamp.solvers.recursion import overfitted
+from daskamp.solvers.retrying import overfitted
 
 
 class Recovered(NamedTuple):
@@ -72,11 +73,12 @@ class Recoverer:
             solved = self.lone if method is self.method else None
             mean, var, failed, freedom = solved or method.solve(y, self.beliefs)
             sound = np.isfinite(mean.sum(0)) & np.isfinite(var.sum(0))
+            if isinstance(channel := self.beliefs.channel, Outliers):
+                z_var = method.phi.lengths**2 @ var / len(y)
+                z_var = z_var + method.sensing.blur(squared(mean) + var)
+                failed = failed | channel.swamped(method.phi.times(mean), z_var, y)
             if failed.any():
-                codes, seen = mean[:, failed] * method.phi.lengths[:, None], y[:, failed]
-                method.phi.unit.forward(
-                    np.ascontiguousarray(codes), z := np.empty(seen.shape, y.dtype)
-                )
+                z, seen = method.phi.times(mean[:, failed]), y[:, failed]
                 sound[failed] &= energy(zero_filled(seen - z), 0) < energy(zero_filled(seen), 0)
         if not sound.all():
             mean, var = np.where(sound, mean, 0), np.where(sound, var, np.nan)

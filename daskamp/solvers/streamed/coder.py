@@ -9,6 +9,7 @@ from daskamp.operators import rotated
 from daskamp.solvers.coder import BOLDEST, Coder, Dictionary, Evidence, Worst
 from daskamp.solvers.gaps import rotate
 from daskamp.solvers.recursion import Recursion, variance_correction
+from daskamp.solvers.retrying import retry
 from daskamp.solvers.tile import Tile
 
 _OUTLIER = 2.5  # the misfit beyond which a sample's weight falls
@@ -69,7 +70,7 @@ class StreamedCoder(Coder):
 
     def _read(self, centred: Array, free: Array | None = None) -> Tile:
         tile = self._infer(centred, self.reader, free)
-        self.reader.retry(tile)
+        retry(self.reader, tile)
         return tile
 
     def rough_codes(self, rows: Array) -> Array:
