@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -173,11 +174,10 @@ def one_signal(seeds):
             )
             for sigmas in (0.5, 0.8, 1.1, 1.5)
         ]
-        results = []
-        for solve in solvers:
-            every = lambda solve=solve, data=problem.data: np.array(list(map(solve, data)))  # noqa: E731
-            with warnings.catch_warnings(action="ignore"):
-                results.append((_codes_gap(every(), problem), 100 * fastest(every, 2)))
+        runs = [partial(np.apply_along_axis, solve, 1, problem.data) for solve in solvers]
+        with warnings.catch_warnings(action="ignore"):
+            gaps = [_codes_gap(run(), problem) for run in runs]
+            results = list(zip(gaps, 1e3 * fastest(runs, 15) / len(problem.data), strict=True))
         (gap, ours), (their_gap, theirs) = results[0], min(results[1:])
         row(nonzeros, *(f"{value:.1f}" for value in (ours, gap, theirs, their_gap)))
         ratios.append(ours / theirs)

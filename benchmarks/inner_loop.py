@@ -1,9 +1,12 @@
 """The recursion's arithmetic rate, as a share of this machine's matrix-product rate."""
 
+from functools import partial
+from timeit import timeit
+
 import numpy as np
 
 from benchmarks import planted
-from benchmarks.timing import header, row, timed, verdict
+from benchmarks.timing import fastest, header, row, verdict
 from daskamp.channels import GaussianNoise
 from daskamp.operators import rotated
 from daskamp.priors import BernoulliGaussian
@@ -14,14 +17,11 @@ STEPS = 16
 
 
 def best_rates(*jobs):
-    """The flop rate of each (function, flops). They take turns, so that all see one machine."""
-    rates = np.zeros(len(jobs))
-    for _ in range(15):
-        for index, (function, flops) in enumerate(jobs):
-            calls = max(int(1e10 / flops), 1)
-            _, seconds = timed(lambda f=function, n=calls: [f() is None for _ in range(n)])
-            rates[index] = max(rates[index], calls * flops / seconds)
-    return rates
+    """The flop rate of each (function, flops). Each is repeated to fill a turn."""
+    functions, flops = zip(*jobs, strict=True)
+    calls = [max(int(1e10 / one), 1) for one in flops]
+    turns = [partial(timeit, f, number=n) for f, n in zip(functions, calls, strict=True)]
+    return np.multiply(calls, flops) / fastest(turns, 15)
 
 
 def inner_loop(seeds):

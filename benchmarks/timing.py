@@ -3,6 +3,7 @@
 import time
 
 import dask
+import numpy as np
 
 
 def timed(function, *arguments):
@@ -12,9 +13,9 @@ def timed(function, *arguments):
         return result, time.process_time() - start
 
 
-def fastest(function, turns):
-    """The least time of some turns, the first of which may compile."""
-    return min(timed(function)[1] for _ in range(turns))
+def fastest(functions, turns):
+    """The least time of each. They take turns, so that a slow spell hits them all."""
+    return np.min([[timed(function)[1] for function in functions] for _ in range(turns)], 0)
 
 
 def row(*cells):

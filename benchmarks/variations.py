@@ -53,12 +53,10 @@ def iterations(seeds):
             name += ", one bit" * (getattr(part, "step", 0) is None)
             jobs[f"`{name}`"] = partial(replace(plain, **{role: part}).run, y)
     header("With", "Time of a step, over the plain model's")
-    ratios = {
-        name: fastest(job, 15) / fastest(lambda: plain.run(y), 15) for name, job in jobs.items()
-    }
-    for name, ratio in ratios.items():
-        row(name, f"{ratio:.1f}×")
-    return verdict("under 3× the plain model", max(ratios.values()) < 3)
+    first, *rest = fastest([partial(plain.run, y), *jobs.values()], 30)
+    for name, seconds in zip(jobs, rest, strict=True):
+        row(name, f"{seconds / first:.1f}×")
+    return verdict("under 3× the plain model", max(rest) < 3 * first)
 
 
 def number_types(seeds):
@@ -78,7 +76,7 @@ def number_types(seeds):
     ]
     met = []
     for name, job in jobs.items():
-        first, *rest = (fastest(lambda job=job, p=p: job(p), 2) for p in problems)
+        first, *rest = fastest([partial(job, problem) for problem in problems], 4)
         row(name, f"{first:.2f}", *(f"{seconds / first:.1f}×" for seconds in rest))
         met.append(rest[0] < 2.2 * first and rest[1] < 4.5 * first)
     return verdict("double under 2.2×, and complex under 4.5×", all(met))
