@@ -24,7 +24,8 @@ def measure(problems, learn):
 
 
 def warm_up(dtype):
-    ours(planted.dictionary(24, 30, 2, 2000, 30, dtype=dtype))
+    """Through `timed`, whose choice of a scheduler makes dask import `distributed` once."""
+    timed(ours, planted.dictionary(24, 30, 2, 2000, 30, dtype=dtype))
 
 
 def beside_spams(seeds):
