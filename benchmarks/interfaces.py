@@ -16,6 +16,7 @@ from benchmarks.timing import header, row, verdict
 
 _SHAPE = 88, 136, 7  # features, atoms and non-zeros
 _GIGABYTE = 10**9 // (4 * _SHAPE[0])  # samples
+_TURNS = 4  # on a shared machine, one job's wall time varies by a third
 TYPES = np.float32, np.float64, np.complex64, np.complex128
 
 
@@ -91,7 +92,9 @@ def gigabyte(seeds):
     with _stored("learn", _GIGABYTE, np.float32, seeds[0]) as data:
         for job in "learn", "calibrate", "recover":
             (run := JOBS[job][0])(data[:4000])
-            turns = [(_wall(run, data), _wall(run, "data.zarr"), _command(job)) for _ in range(2)]
+            turns = [
+                (_wall(run, data), _wall(run, "data.zarr"), _command(job)) for _ in range(_TURNS)
+            ]
             memory, *stored = np.min(turns, 0)
             ratios.append(np.array(stored) / memory)
             row(f"`{job}`", f"{memory:.1f}", *(f"{ratio:.2f}×" for ratio in ratios[-1]))
@@ -105,7 +108,7 @@ def two_cores(seeds):
     sizes |= {"complete": 1_500_000, "denoise": 500_000, "inpaint": 400_000}
     ratios = []
     for job, size in sizes.items():
-        run, times = JOBS[job][0], np.zeros((2, 2))
+        run, times = JOBS[job][0], np.zeros((_TURNS, 2))
         with _stored(job, size, np.float32, seeds[0]) as data:
             run(data[:400])
             for turn, cores in np.ndindex(times.shape):
