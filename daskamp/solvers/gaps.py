@@ -5,6 +5,7 @@ is expectation propagation between the rotated recursion and the entries that we
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,12 @@ class Gaps:
         """The further noise in `filled`, before anything is known of the codes."""
         return energy(self.recorded, 0) * self.odds * (1 + self.odds) / len(self.seen)
 
+    @cached_property
+    def _shares(self) -> tuple[Array, Array]:
+        """Of each feature: its share in each direction of the basis, and outside them all."""
+        overlap = squared(self.basis)
+        return overlap, np.maximum(1 - overlap.sum(1), 0) * (len(overlap) > overlap.shape[1])
+
     def rotated(self) -> Array:
         return self.basis.conj().T @ self.filled
 
@@ -52,8 +59,7 @@ class Gaps:
         inside, left = np.empty_like(y), np.empty(y.shape, noise.dtype)
         _fit(y, z, s, power, noise + lanes.gap_var, lanes.x_var, lanes.onsager, inside, left)
         # With one leverage for all features, weak ones would swing and strong ones creep.
-        overlap = squared(self.basis)
-        outside = np.maximum(1 - overlap.sum(1), 0) * (len(overlap) > len(y))
+        overlap, outside = self._shares
         _refill(
             self.basis @ inside, overlap @ left, outside, noise, self.seen, self.recorded,
             self.odds, lanes.damping, lanes.gap_var, self.filled,
